@@ -1,0 +1,33 @@
+/* Access rules, on canonical topics. What no rule allows is denied, and a deny wins at any depth.
+ */
+#ifndef ACCESS_ACL_H
+#define ACCESS_ACL_H
+
+#include "base/loop.h"
+#include "config/config.h"
+
+struct identity {
+    span username; /* empty if anonymous */
+    span client_id;
+};
+
+enum {
+    ACL_NO_RULE = -1
+};
+
+struct acl_verdict {
+    bool is_allowed;
+    int rule; /* the index of the rule that decided; ACL_NO_RULE for a denial by default */
+};
+
+struct acl;
+
+weir_status acl_create(struct loop *, const struct config *, struct acl **);
+void acl_destroy(struct acl *);
+
+/* Whether this client may publish to, or receive from, a name. On the hot path. */
+struct acl_verdict acl_check(struct acl *, const struct identity *, enum access_action, span name);
+/* Whether a subscription is granted: it is if any name that it matches may be received. */
+struct acl_verdict acl_check_filter(struct acl *, const struct identity *, span filter);
+
+#endif

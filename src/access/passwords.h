@@ -1,0 +1,26 @@
+/* A password file in Mosquitto's format. Hashing runs beside the loop, and an unknown user takes as
+ * long as a wrong password. */
+#ifndef ACCESS_PASSWORDS_H
+#define ACCESS_PASSWORDS_H
+
+#include "base/loop.h"
+
+struct passwords;
+struct password_check;
+
+typedef void password_verdict(void *context, bool is_right);
+
+/* A fault names the file, the line and the cause, and quotes no secret. */
+weir_status passwords_load(struct loop *, const char *path, struct passwords **, weir_fault *);
+/* No check may be running. */
+void passwords_destroy(struct passwords *);
+/* Whether a check, cancelled or not, has yet to come back from its lane. */
+bool passwords_are_busy(const struct passwords *);
+
+/* Copies what it needs, and calls back in a later turn. NULL when memory is full. */
+struct password_check *passwords_check(struct passwords *, span username, span password,
+                                       password_verdict *, void *context);
+/* The verdict will not be given. */
+void password_check_cancel(struct password_check *);
+
+#endif

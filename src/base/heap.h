@@ -1,0 +1,59 @@
+/* The one memory region, and the allocator that shares it out.
+ *
+ * It is a two-level segregated fit: every call takes constant time, neighbours merge as they are
+ * freed, and a request takes the smallest class that fits, so pages are touched only when nothing
+ * already touched will do. New work is refused while a reserve remains for finishing old work.
+ * Loop thread only.
+ */
+#ifndef BASE_HEAP_H
+#define BASE_HEAP_H
+
+#include "base/span.h"
+
+#define HEAP_USES(X)                                                                               \
+    X(CONFIG, "configuration")                                                                     \
+    X(LIBRARY, "TLS and JSON")                                                                     \
+    X(CONNECTION, "connections")                                                                   \
+    X(INPUT, "input")                                                                              \
+    X(OUTPUT, "output")                                                                            \
+    X(SESSION, "sessions")                                                                         \
+    X(TOPIC, "topics and subscriptions")                                                           \
+    X(RETAINED, "retained index")                                                                  \
+    X(ROUTE, "routing")                                                                            \
+    X(STORE, "store")                                                                              \
+    X(RAM_DISK, "queues in memory")
+
+enum heap_use {
+#define X(name, label) HEAP_##name,
+    HEAP_USES(X)
+#undef X
+    HEAP_USE_COUNT
+};
+
+struct heap_usage {
+    size_t used_bytes;
+    size_t peak_bytes;
+    size_t failures;
+};
+
+struct heap;
+
+/* The heap keeps its own state in the region. Returns NULL if that is too small. */
+struct heap *heap_create(void *region, size_t size_bytes, size_t reserve_bytes);
+
+/* Blocks are aligned for any type. Each of these returns NULL when there is no room. */
+void *heap_alloc(struct heap *, enum heap_use, size_t size);
+void *heap_alloc_zeroed(struct heap *, enum heap_use, size_t size);
+/* May use the reserve: for work that frees memory or disk, or that an operator is waiting for. */
+void *heap_alloc_urgent(struct heap *, enum heap_use, size_t size);
+/* As realloc; on failure the block is untouched. */
+void *heap_resize(struct heap *, enum heap_use, void *block, size_t size);
+void heap_free(struct heap *, void *block);
+
+/* How much more heap_alloc may give out before only the reserve is left. */
+size_t heap_room_bytes(const struct heap *);
+size_t heap_size_bytes(const struct heap *);
+struct heap_usage heap_usage(const struct heap *, enum heap_use);
+const char *heap_use_label(enum heap_use);
+
+#endif

@@ -1,0 +1,34 @@
+/* The log: one line an event. Whatever a line quotes stays printable text, and a kind of line
+ * (a format) that repeats is summarised. */
+#ifndef BASE_LOG_H
+#define BASE_LOG_H
+
+#include "base/timer.h"
+#include "weir/port.h"
+
+enum {
+    LOG_KINDS_MAX = 24,
+    LOG_SAMPLE_BYTES = 200,
+};
+
+struct log {
+    weir_log_level level;
+    struct timer summary;
+    struct log_kind {
+        const char *format;
+        uint32_t count; /* in this period */
+        weir_log_level level;
+        char sample[LOG_SAMPLE_BYTES];
+    } kinds[LOG_KINDS_MAX];
+};
+
+void log_write(struct loop *, weir_log_level, const char *format, ...) PRINTF_LIKE(3);
+/* Writes the summaries that are pending. */
+void log_flush(struct loop *);
+
+#define log_error(loop, ...) log_write(loop, WEIR_LOG_ERROR, __VA_ARGS__)
+#define log_warning(loop, ...) log_write(loop, WEIR_LOG_WARNING, __VA_ARGS__)
+#define log_info(loop, ...) log_write(loop, WEIR_LOG_INFO, __VA_ARGS__)
+#define log_debug(loop, ...) log_write(loop, WEIR_LOG_DEBUG, __VA_ARGS__)
+
+#endif

@@ -1,0 +1,86 @@
+/* The event loop, and with it what every part of one broker shares: port, memory, time, log and
+ * counters. A turn waits, then runs socket watchers, then timers, then tasks. */
+#ifndef BASE_LOOP_H
+#define BASE_LOOP_H
+
+#include "base/counters.h"
+#include "base/heap.h"
+#include "base/list.h"
+#include "base/log.h"
+#include "base/timer.h"
+#include "weir/port.h"
+
+/* Set `ready` and `socket`; leave the rest zero. */
+struct watcher {
+    void (*ready)(struct loop *, struct watcher *, unsigned events);
+    weir_handle socket;
+    unsigned wanted;
+};
+
+/* Work put off until the turn's events have been handled. Set `run`; leave the rest zero. */
+struct task {
+    void (*run)(struct loop *, struct task *);
+    struct list node;
+};
+
+enum {
+    LOOP_EVENTS_MAX = 256
+};
+
+struct loop {
+    weir_port *port;
+    struct heap *heap;
+    uint64_t now_ms;    /* monotonic, as of the start of this turn */
+    int64_t wall_ms;    /* likewise; for stamping only, never for timing */
+    uint64_t hash_seed; /* random, so that clients cannot choose colliding names */
+    weir_allocator allocator;
+    struct timers timers;
+    struct list tasks;
+    struct list next_tasks;
+    struct log log;
+    uint64_t counters[COUNTER_COUNT];
+    size_t event_count;
+    weir_event events[LOOP_EVENTS_MAX];
+};
+
+/* Also lends the heap to wolfSSL and cJSON, until loop_release. */
+void loop_init(struct loop *, weir_port *, struct heap *, weir_log_level);
+void loop_release(struct loop *);
+/* Waits no longer than `wait_max_ms`, unless that is negative. */
+void loop_turn(struct loop *, int wait_max_ms);
+
+weir_status loop_watch(struct loop *, struct watcher *, unsigned wanted);
+/* Closes the socket, if open. The watcher is not called again and may be freed at once. */
+void loop_close(struct loop *, struct watcher *);
+
+static inline void loop_after(struct loop *loop, struct timer *timer, uint64_t delay_ms)
+{
+    timers_set(&loop->timers, timer, loop->now_ms + delay_ms);
+}
+
+static inline void loop_cancel(struct loop *loop, struct timer *timer)
+{
+    timers_cancel(&loop->timers, timer);
+}
+
+/* Runs the task once before this turn ends, unless it is already waiting to run. */
+static inline void loop_defer(struct loop *loop, struct task *task)
+{
+    if (!list_is_linked(&task->node))
+        list_append(&loop->tasks, &task->node);
+}
+
+/* Runs the task in the next turn, without sleeping first: how long work lets sockets be served. */
+static inline void loop_yield(struct loop *loop, struct task *task)
+{
+    list_append(&loop->next_tasks, &task->node);
+}
+
+static inline void task_cancel(struct task *task)
+{
+    list_remove(&task->node);
+}
+
+uint64_t loop_random(struct loop *);
+
+#endif

@@ -1,0 +1,63 @@
+/* Borrowed bytes, and the few macros that all of the core uses. */
+#ifndef BASE_SPAN_H
+#define BASE_SPAN_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+
+#include "weir/types.h"
+
+#define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
+#define MIN(a, b) ((a) < (b) ? (a) : (b))
+#define MAX(a, b) ((a) > (b) ? (a) : (b))
+/* The structure of `type` whose `member` is at `pointer`. */
+#define OWNER_OF(pointer, type, member) ((type *)(void *)((char *)(pointer)-offsetof(type, member)))
+#define PRINTF_LIKE(format_index) __attribute__((format(printf, format_index, (format_index) + 1)))
+
+typedef weir_span span;
+
+#define SPAN(literal) ((span){"" literal, sizeof(literal) - 1})
+/* The two arguments of "%.*s", cut to a length that suits a message. */
+#define SPAN_ARG(text) (int)MIN((text).size, 120), (text).data ? (text).data : ""
+
+static inline span span_of(const char *text)
+{
+    return (span){text, text ? strlen(text) : 0};
+}
+
+static inline bool span_equal(span a, span b)
+{
+    return a.size == b.size && (a.size == 0 || memcmp(a.data, b.data, a.size) == 0);
+}
+
+static inline bool span_starts_with(span text, span prefix)
+{
+    return text.size >= prefix.size && span_equal((span){text.data, prefix.size}, prefix);
+}
+
+static inline span span_after(span text, size_t skipped)
+{
+    return skipped ? (span){text.data + skipped, text.size - skipped} : text;
+}
+
+/* Returns what precedes the first `separator` (all, if there is none); `rest` keeps what follows.
+ */
+static inline span span_cut(span *rest, char separator)
+{
+    const char *found = rest->size ? memchr(rest->data, separator, rest->size) : NULL;
+    span first = {rest->data, found ? (size_t)(found - rest->data) : rest->size};
+    *rest = span_after(*rest, first.size + (found != NULL));
+    return first;
+}
+
+/* Copies the bytes to `to`, and returns the address after them. */
+static inline char *span_copy(char *to, span from)
+{
+    if (from.size)
+        memcpy(to, from.data, from.size);
+    return to + from.size;
+}
+
+#endif

@@ -1,0 +1,186 @@
+/* The configuration, parsed and checked, with every default filled in. Absent text is NULL, paths
+ * are ready to open, topics and filters are canonical, and selectors and templates are compiled. */
+#ifndef CONFIG_CONFIG_H
+#define CONFIG_CONFIG_H
+
+#include "base/arena.h"
+#include "selector/selector.h"
+#include "topic/template.h"
+#include "weir/broker.h"
+
+#define CONFIG_LIST(type)                                                                          \
+    struct {                                                                                       \
+        type *items;                                                                               \
+        size_t count;                                                                              \
+    }
+
+struct config_names {
+    const char **items;
+    size_t count;
+};
+
+struct config_url {
+    const char *text; /* fit for the log */
+    bool is_tls;
+    bool is_websocket;
+    bool is_unix;
+    const char *host; /* an IPv6 address has no brackets */
+    uint16_t port;
+    const char *path; /* of the Unix socket, or of the WebSocket request */
+};
+
+struct config_tls {
+    const char *cert;
+    const char *key;
+    const char *ca; /* a listener's "client_ca"; a bridge without one trusts the system's */
+    const char *crl;
+    const char *psk_file;    /* lines of identity:hex; a bridge uses the first */
+    const char *server_name; /* a bridge's SNI and expected name; by default the URL's host */
+    struct config_names alpn;
+};
+
+struct config_listener {
+    struct config_url url;
+    weir_address address;
+    struct syntax syntax;
+    struct config_tls tls;
+    struct config_names origins; /* WebSocket pages allowed besides the listener's own origin */
+    bool allows_anonymous;
+};
+
+enum access_action {
+    ACCESS_PUBLISH = 1,
+    ACCESS_SUBSCRIBE = 2
+};
+
+struct config_rule {
+    const char *user; /* NULL for everyone */
+    span filter;      /* a level may be {username} or {client_id}; $queue/NAME names a queue */
+    unsigned allow;   /* access_action bits */
+    unsigned deny;
+};
+
+struct config_user {
+    const char *name;
+    uint64_t max_outbound_bytes; /* larger packets are skipped and counted; 0 for no limit */
+};
+
+struct config_selector {
+    const char *name;
+    span text;
+};
+
+/* What a queue, a divert or a bridge's own queue takes. */
+struct config_intake {
+    span filter; /* empty for a queue that only dead letters enter */
+    struct filter_list except;
+    struct selector *selector;
+};
+
+struct config_queue {
+    const char *name;
+    struct config_intake intake;
+    struct config_names application_sets;
+    uint64_t max_size_bytes; /* 0 for an even share of the disk */
+    uint64_t max_messages;   /* 0 for no limit */
+    bool drops_oldest;
+    uint64_t expiry_ms; /* 0 for none */
+    uint64_t redelivery_wait_ms;
+};
+
+/* The "transform" list. Its fields belong to config/ and transform/. */
+struct config_steps {
+    struct config_step *items;
+    size_t count;
+};
+
+struct config_divert {
+    const char *name;
+    struct config_intake intake;
+    CONFIG_LIST(const struct template *) to;
+    bool is_exclusive;
+    struct config_steps transform;
+};
+
+struct config_remote_subscription {
+    span filter;               /* canonical; the bridge spells it in its remote syntax */
+    const struct template *to; /* NULL keeps the topic */
+    uint8_t qos;
+};
+
+struct config_bridge {
+    const char *name;
+    size_t queue;           /* index in `queues`; SIZE_MAX if the bridge only subscribes */
+    size_t application_set; /* index in that queue's sets; 0 if it has none */
+    CONFIG_LIST(struct config_url) urls;
+    struct config_tls tls;
+    struct config_url proxy;   /* an HTTP CONNECT proxy, if its `text` is not NULL */
+    struct syntax syntax;      /* the remote one */
+    const struct template *to; /* NULL keeps the topic; {1} is from the queue's filter */
+    bool encodes_topic;        /* {topic} in `to` is URL-encoded, as Azure IoT Hub needs */
+    CONFIG_LIST(struct config_remote_subscription) subscribe;
+
+    const char *client_id; /* NULL for a random one, kept in the store */
+    const char *username;
+    const char *password;
+    const char *password_file; /* read afresh at each attempt */
+    uint8_t protocol;          /* MQTT_3_1_1 or MQTT_5; 0 for 5 with a fall-back */
+    uint8_t qos;               /* 1 or 2 */
+    bool keeps_retain;
+    uint64_t keepalive_ms;
+    uint64_t connect_timeout_ms;
+    uint64_t ack_timeout_ms;
+    int64_t reconnect_attempts; /* -1 for ever */
+    uint64_t reconnect_min_ms;
+    uint64_t reconnect_max_ms;
+    uint64_t max_in_flight;
+    /* These are 0 for no limit. */
+    uint64_t max_messages_per_s;
+    uint64_t max_bytes_per_s;
+    uint64_t max_packet_bytes;
+    uint64_t max_topic_bytes;
+    uint64_t max_topic_levels;
+};
+
+struct config {
+    struct arena arena;
+
+    uint64_t memory_bytes;
+    const char *data_dir;               /* NULL for no disk */
+    const char *control_socket;         /* NULL for none */
+    uint64_t max_disk_bytes;            /* 0: the store chooses */
+    uint64_t max_session_backlog_bytes; /* 0: a quarter of the store */
+    uint64_t sync_interval_ms;          /* 0 for "always" */
+    uint64_t max_packet_bytes;
+    uint64_t max_connections;   /* 0: as many as memory holds */
+    uint64_t max_subscriptions; /* for each client */
+    uint64_t connect_timeout_ms;
+    struct syntax syntax;
+
+    CONFIG_LIST(struct config_listener) listeners;
+    const char *password_file;
+    bool has_acl;
+    CONFIG_LIST(struct config_rule) acl;
+    CONFIG_LIST(struct config_user) users;
+    CONFIG_LIST(struct config_selector) selectors;
+    struct {
+        struct filter_list declare; /* names */
+        bool is_declared_only;
+        bool allows_deleting_subtopics;
+    } topics;
+    /* With each bridge's own queue, and the dead-letter queue, even where the file has neither. */
+    CONFIG_LIST(struct config_queue) queues;
+    size_t dead_letter_queue; /* index in `queues`; SIZE_MAX if nothing could use one */
+    CONFIG_LIST(struct config_divert) diverts;
+    CONFIG_LIST(struct config_bridge) bridges;
+
+    struct config_names warnings; /* what is valid but probably not meant */
+};
+
+/* Reads options->config_path, or gives the defaults if that is NULL. cJSON's hooks must already be
+ * lent this heap. On failure nothing is left to release. */
+weir_status config_load(struct config *, struct heap *, weir_files *, const weir_options *,
+                        weir_fault *);
+void config_release(struct config *);
+
+#endif

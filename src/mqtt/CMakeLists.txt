@@ -1,0 +1,1 @@
+weir_module(mqtt SOURCES property.c protocol.c USES weir_base)

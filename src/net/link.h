@@ -1,0 +1,41 @@
+/* A connected byte stream: a socket, perhaps under TLS, perhaps under WebSocket. */
+#ifndef NET_LINK_H
+#define NET_LINK_H
+
+#include "base/loop.h"
+
+struct layer;
+
+/* It lives inside its owner, and a plain one owns nothing but its socket. The owner sets
+ * `watcher.ready`, and on any event tries link_read if it wants to read and link_write if it has
+ * something to write. A listener's handshakes happen within those two calls. */
+struct link {
+    struct watcher watcher;
+    struct layer *layers; /* NULL when plain */
+};
+
+/* Both move at least one byte, or give WEIR_AGAIN, WEIR_CLOSED or an error. Bytes that link_write
+ * did not take must be offered again, unchanged and no fewer; they may have moved. What it did take
+ * needs no further call to reach the peer. */
+weir_status link_read(struct loop *, struct link *, void *to, size_t size, size_t *moved);
+weir_status link_write(struct loop *, struct link *, const span *parts, size_t count,
+                       size_t *moved);
+/* Which of WEIR_READABLE and WEIR_WRITABLE the owner waits for. It gets an event for as long as
+ * one holds, even if that is only because of bytes buffered in a layer. */
+weir_status link_want(struct loop *, struct link *, unsigned wanted);
+/* Never blocks. Does nothing to a link whose socket is WEIR_NO_HANDLE. */
+void link_close(struct loop *, struct link *);
+
+/* The words for an error that a call just gave. */
+void link_explain(const struct link *, weir_status, weir_fault *);
+/* The name in the peer's verified certificate, or its pre-shared key's identity; else empty. */
+span link_identity(const struct link *);
+
+enum {
+    LINK_PEER_BYTES = 64
+};
+
+/* The peer's address, such as 10.0.0.7:50312, for the log. */
+void link_peer(struct loop *, const struct link *, char text[LINK_PEER_BYTES]);
+
+#endif

@@ -1,0 +1,49 @@
+/* Selectors: SQL92 conditions on a message, compiled to bytecode with forward jumps only.
+ * Evaluation allocates nothing and never recurses. */
+#ifndef SELECTOR_SELECTOR_H
+#define SELECTOR_SELECTOR_H
+
+#include "base/heap.h"
+#include "mqtt/message.h"
+#include "topic/syntax.h"
+
+enum {
+    SELECTOR_TEXT_MAX = 8192
+};
+
+enum selector_result {
+    SELECTOR_FALSE,
+    SELECTOR_TRUE,
+    SELECTOR_UNKNOWN
+};
+
+struct selector;
+
+/* One message as many selectors see it: it remembers what it has learnt of the payload. */
+struct selector_subject {
+    const struct message *message;
+};
+
+/* Cheap enough for the hot path. The message must not change while the subject is in use. */
+static inline void selector_subject_init(struct selector_subject *subject,
+                                         const struct message *message)
+{
+    subject->message = message;
+}
+
+/* `syntax` is the author's, for mqtt.topic. The result is one block, to free with heap_free; text
+ * that is empty or blank gives NULL, which selects everything. A fault gives column and cause. */
+weir_status selector_compile(struct heap *, enum heap_use, span text, const struct syntax *,
+                             struct selector **, weir_fault *);
+enum selector_result selector_evaluate(const struct selector *, struct selector_subject *);
+
+static inline bool selector_accepts(const struct selector *selector,
+                                    struct selector_subject *subject)
+{
+    return !selector || selector_evaluate(selector, subject) == SELECTOR_TRUE;
+}
+
+/* Of text that starts with '(': the size through its matching ')', minding quotes; else 0. */
+size_t selector_parenthesised_size(span text);
+
+#endif

@@ -1,0 +1,32 @@
+/* One canonical filter against one canonical name or filter. A leading wildcard never matches a
+ * name that starts with '$'. Nothing here allocates or recurses. */
+#ifndef TOPIC_FILTER_H
+#define TOPIC_FILTER_H
+
+#include "base/span.h"
+
+enum {
+    CAPTURES_MAX = 9
+};
+
+/* What each wildcard matched, from the left. These point into the name. */
+struct captures {
+    span parts[CAPTURES_MAX];
+    size_t count;
+};
+
+struct filter_list {
+    const span *items;
+    size_t count;
+};
+
+/* `captures` may be NULL. */
+bool filter_matches(span filter, span name, struct captures *);
+bool filter_list_matches(struct filter_list, span name);
+/* Whether some name matches both. */
+bool filter_overlaps(span a, span b);
+/* Whether `outer` matches every name that `inner` does. Never wrongly true. */
+bool filter_covers(span outer, span inner);
+size_t filter_wildcard_count(span filter);
+
+#endif

@@ -1,0 +1,45 @@
+/* Spellings of topics. Inside the broker every name and filter is canonical: spelt in the mqtt
+ * syntax, plus one wildcard level that MQTT lacks, TOPIC_SOME_LEVELS. */
+#ifndef TOPIC_SYNTAX_H
+#define TOPIC_SYNTAX_H
+
+#include "base/span.h"
+
+enum {
+    TOPIC_LEVELS_MAX = 200
+};
+
+/* One or more levels. No UTF-8 text holds this byte, so no client can spell it. */
+#define TOPIC_SOME_LEVELS '\xFF'
+
+enum syntax_kind {
+    SYNTAX_MQTT,
+    SYNTAX_ACTIVEMQ,
+    SYNTAX_FIORANO
+};
+
+struct syntax {
+    uint8_t kind;
+    char separator;
+    char one_level;
+    char all_levels;
+};
+
+/* A syntax with its own separator and wildcards. */
+struct syntax syntax_of(enum syntax_kind);
+
+/* Translates a name, in either direction, by swapping the separator with '/'. `to` has room for
+ * `from.size` bytes and may be `from.data`. */
+void syntax_swap(const struct syntax *, span from, char *to);
+
+/* These take valid UTF-8 and give NULL, or why the text is refused, worded to follow "the topic"
+ * or "the filter". Neither result is ever longer than the text. */
+/* Checks a name as its publisher spelt it; syntax_swap then makes it canonical. */
+const char *syntax_check_name(const struct syntax *, span text);
+/* `to` has room for `text.size` bytes and may be `text.data`. */
+const char *syntax_read_filter(const struct syntax *, span text, char *to, size_t *size);
+
+/* Spells a canonical filter, in the same number of bytes. Returns false if this syntax cannot. */
+bool syntax_write_filter(const struct syntax *, span filter, char *to);
+
+#endif
