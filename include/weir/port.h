@@ -74,6 +74,7 @@ typedef struct weir_address {
     uint16_t port;
     uint8_t ip[16];   /* in network order; IPv4 uses the first four bytes */
     const char *path; /* WEIR_UNIX: borrowed; NULL for an accepted peer */
+    bool is_private;  /* WEIR_UNIX: only the owner of the process may connect to this listener */
 } weir_address;
 
 enum {
@@ -138,6 +139,7 @@ struct weir_allocator {
 typedef struct weir_port weir_port;
 struct weir_port {
     weir_files *files;
+    const char *trusted_cas; /* a PEM file of the authorities that the system trusts, or NULL */
 
     uint64_t (*monotonic_ms)(weir_port *); /* never steps */
     int64_t (*wall_ms)(weir_port *);       /* since 1970; may be wrong, and may step */
@@ -146,6 +148,9 @@ struct weir_port {
 
     /* Routes the libraries' process-wide allocation hooks here from now on; NULL withdraws them. */
     void (*lend)(weir_port *, weir_allocator *);
+    /* Finds a symbol in a shared library, which then stays loaded. Called only at start-up. */
+    weir_status (*load_symbol)(weir_port *, const char *path, const char *name, void **address,
+                               weir_fault *);
 
     /* Sockets never block, never raise a signal, send without delay and use TCP keepalive. */
     weir_status (*listen)(weir_port *, const weir_address *, weir_handle *listener);
