@@ -1,0 +1,239 @@
+#include "base/utf8.h"
+#include "mqtt/packet.h"
+
+struct parser {
+    struct reader reader;
+    const struct frame *frame;
+    struct packet_fault *fault;
+    uint8_t version;
+};
+
+static struct parser parser_of(const struct frame *frame, uint8_t version,
+                               struct packet_fault *fault)
+{
+    return (struct parser){reader_of(frame->body), frame, fault, version};
+}
+
+static bool refuse(struct parser *parser, uint8_t reason, const char *field, const char *cause)
+{
+    size_t offset = (size_t)(parser->reader.at - parser->frame->body.data);
+    *parser->fault =
+        (struct packet_fault){reason, field, cause, parser->frame->header_size + offset};
+    return false;
+}
+
+static bool malformed(struct parser *parser, const char *field, const char *cause)
+{
+    return refuse(parser, REASON_MALFORMED, field, cause);
+}
+
+static bool was_whole(struct parser *parser, const char *field)
+{
+    return !parser->reader.failed || malformed(parser, field, "is cut short");
+}
+
+static bool is_finished(struct parser *parser)
+{
+    return parser->reader.left == 0 || malformed(parser, "packet", "has bytes after its end");
+}
+
+/* [MQTT-2.1.3-1]. MQTT 3.1 sets DUP on a resent PUBREL, SUBSCRIBE or UNSUBSCRIBE. */
+static bool has_right_flags(struct parser *parser)
+{
+    unsigned type = parser->frame->type;
+    bool is_answered =
+        type == PACKET_PUBREL || type == PACKET_SUBSCRIBE || type == PACKET_UNSUBSCRIBE;
+    unsigned flags = parser->frame->flags & (is_answered && parser->version == MQTT_3_1 ? 7 : 15);
+    return flags == (is_answered ? 2U : 0U) ||
+           malformed(parser, "fixed header", "has the wrong reserved flags");
+}
+
+static inline bool parse_binary(struct parser *parser, const char *field, span *bytes)
+{
+    *bytes = read_sized(&parser->reader);
+    return was_whole(parser, field);
+}
+
+static inline bool parse_text(struct parser *parser, const char *field, span *text)
+{
+    return parse_binary(parser, field, text) &&
+           (utf8_is_text(*text) || malformed(parser, field, "is not UTF-8 text, or holds NUL"));
+}
+
+static inline bool parse_id(struct parser *parser, uint16_t *id)
+{
+    *id = read_u16(&parser->reader);
+    return was_whole(parser, "packet identifier") &&
+           (*id != 0 || refuse(parser, REASON_PROTOCOL_ERROR, "packet identifier", "is zero"));
+}
+
+static inline bool parse_properties(struct parser *parser, unsigned packet_type,
+                                    struct properties *properties)
+{
+    *properties = (struct properties){0};
+    if (parser->version < MQTT_5)
+        return true;
+    properties->bytes = read_counted(&parser->reader);
+    if (properties->bytes.size == 0)
+        return was_whole(parser, "list of properties");
+    const char *name = NULL;
+    const char *cause = NULL;
+    uint8_t reason = properties_check(properties, packet_type, &name, &cause);
+    return reason == REASON_SUCCESS || refuse(parser, reason, name, cause);
+}
+
+static bool parse_version(struct parser *parser, struct connect *connect)
+{
+    span name;
+    if (!parse_binary(parser, "protocol name", &name))
+        return false;
+    bool is_old = span_equal(name, SPAN("MQIsdp"));
+    if (!is_old && !span_equal(name, SPAN("MQTT")))
+        return malformed(parser, "protocol name", "is not MQTT");
+    uint8_t level = read_u8(&parser->reader);
+    uint8_t version = level & 0x7F;
+    if (is_old ? version != MQTT_3_1 : version != MQTT_3_1_1 && version != MQTT_5)
+        return refuse(parser, REASON_UNSUPPORTED_VERSION, "protocol level", "is not supported");
+    connect->is_bridge = level != version;
+    connect->version = parser->version = version;
+    return true;
+}
+
+static bool parse_connect_flags(struct parser *parser, struct connect *connect, uint8_t flags)
+{
+    connect->is_clean = flags & 0x02;
+    connect->has_will = flags & 0x04;
+    connect->will.qos = flags >> 3 & 3;
+    connect->will.retain = flags & 0x20;
+    if (flags & 0x01) /* [MQTT-3.1.2-3] */
+        return malformed(parser, "reserved connect flag", "is set");
+    if (connect->will.qos > 2) /* [MQTT-3.1.2-12] */
+        return malformed(parser, "will QoS", "is 3");
+    if (!connect->has_will && (flags & 0x38)) /* [MQTT-3.1.2-11, -13] */
+        return malformed(parser, "will QoS or retain flag", "is set with no will");
+    if (connect->version < MQTT_5 && (flags & 0xC0) == 0x40) /* 3.1.1 [MQTT-3.1.2-22] */
+        return malformed(parser, "password flag", "is set with no user name");
+    return true;
+}
+
+bool connect_parse(const struct frame *frame, struct connect *connect, struct packet_fault *fault)
+{
+    struct parser parser = parser_of(frame, 0, fault);
+    *connect = (struct connect){0};
+    if (!has_right_flags(&parser) || !parse_version(&parser, connect))
+        return false;
+    uint8_t flags = read_u8(&parser.reader);
+    connect->keepalive_s = read_u16(&parser.reader);
+    if (!was_whole(&parser, "keepalive") || !parse_connect_flags(&parser, connect, flags) ||
+        !parse_properties(&parser, PACKET_CONNECT, &connect->properties) ||
+        !parse_text(&parser, "client identifier", &connect->client_id))
+        return false;
+    if (connect->has_will && !(parse_properties(&parser, 0, &connect->will.properties) &&
+                               parse_text(&parser, "will topic", &connect->will.topic) &&
+                               parse_binary(&parser, "will payload", &connect->will.payload)))
+        return false;
+    return (!(flags & 0x80) || parse_text(&parser, "user name", &connect->username)) &&
+           (!(flags & 0x40) || parse_binary(&parser, "password", &connect->password)) &&
+           is_finished(&parser);
+}
+
+const uint8_t connack_reasons[6] = {REASON_SUCCESS,         REASON_UNSUPPORTED_VERSION,
+                                    REASON_BAD_CLIENT_ID,   REASON_SERVER_UNAVAILABLE,
+                                    REASON_BAD_CREDENTIALS, REASON_NOT_AUTHORIZED};
+
+bool connack_parse(const struct frame *frame, uint8_t version, struct connack *connack,
+                   struct packet_fault *fault)
+{
+    struct parser parser = parser_of(frame, version, fault);
+    uint8_t flags = read_u8(&parser.reader);
+    *connack = (struct connack){.has_session = flags & 1, .reason = read_u8(&parser.reader)};
+    if (!has_right_flags(&parser) || !was_whole(&parser, "reason code"))
+        return false;
+    if (flags > 1)
+        return malformed(&parser, "reserved acknowledge flag", "is set");
+    /* A server that does not know MQTT 5 refuses it in its own form. */
+    if (!REASON_IS_FAILURE(connack->reason))
+        connack->reason = connack->reason < COUNT_OF(connack_reasons)
+                              ? connack_reasons[connack->reason]
+                              : REASON_UNSPECIFIED;
+    return parser.reader.left == 0 ||
+           (parse_properties(&parser, PACKET_CONNACK, &connack->properties) &&
+            is_finished(&parser));
+}
+
+bool publish_parse(const struct frame *frame, uint8_t version, struct publish *publish,
+                   struct packet_fault *fault)
+{
+    struct parser parser = parser_of(frame, version, fault);
+    publish->qos = frame->flags >> 1 & 3;
+    publish->retain = frame->flags & 1;
+    publish->is_resent = frame->flags & 8;
+    publish->id = 0;
+    publish->more_properties = (span){0};
+    if (publish->qos > 2) /* [MQTT-3.3.1-4] */
+        return malformed(&parser, "QoS", "is 3");
+    if (publish->is_resent && publish->qos == 0) /* [MQTT-3.3.1-2] */
+        return malformed(&parser, "DUP flag", "is set at QoS 0");
+    if (!parse_text(&parser, "topic", &publish->topic) ||
+        (publish->qos > 0 && !parse_id(&parser, &publish->id)) ||
+        !parse_properties(&parser, PACKET_PUBLISH, &publish->properties))
+        return false;
+    publish->payload = read_rest(&parser.reader);
+    return true;
+}
+
+bool ack_parse(const struct frame *frame, uint8_t version, struct ack *ack,
+               struct packet_fault *fault)
+{
+    struct parser parser = parser_of(frame, version, fault);
+    *ack = (struct ack){0};
+    if (!has_right_flags(&parser) ||
+        (frame->type != PACKET_DISCONNECT && !parse_id(&parser, &ack->id)))
+        return false;
+    if (version == MQTT_5 && parser.reader.left > 0) {
+        ack->reason = read_u8(&parser.reader);
+        if (parser.reader.left > 0 && !parse_properties(&parser, frame->type, &ack->properties))
+            return false;
+    }
+    return is_finished(&parser);
+}
+
+static bool parse_options(struct parser *parser)
+{
+    uint8_t options = read_u8(&parser->reader);
+    if (!was_whole(parser, "options byte"))
+        return false;
+    if (options & (parser->version == MQTT_5 ? 0xC0 : 0xFC)) /* [MQTT-3.8.3-5] */
+        return malformed(parser, "options byte", "has a reserved bit set");
+    if ((options & OPTION_QOS) == 3 || options >> 4 == 3)
+        return refuse(parser, REASON_PROTOCOL_ERROR, "QoS or retain handling", "is 3");
+    return true;
+}
+
+bool listing_parse(const struct frame *frame, uint8_t version, struct listing *listing,
+                   struct packet_fault *fault)
+{
+    struct parser parser = parser_of(frame, version, fault);
+    if (!has_right_flags(&parser) || !parse_id(&parser, &listing->id) ||
+        !parse_properties(&parser, frame->type, &listing->properties))
+        return false;
+    listing->items = (span){parser.reader.at, parser.reader.left};
+    listing->count = listing->items.size;
+    if (frame->type == PACKET_SUBACK || frame->type == PACKET_UNSUBACK)
+        return true;
+
+    for (listing->count = 0; parser.reader.left > 0; listing->count++) {
+        span filter;
+        if (!parse_text(&parser, "topic filter", &filter) ||
+            (frame->type == PACKET_SUBSCRIBE && !parse_options(&parser)))
+            return false;
+    }
+    return listing->count > 0 || /* [MQTT-3.8.3-2, MQTT-3.10.3-2] */
+           refuse(&parser, REASON_PROTOCOL_ERROR, "list of filters", "is empty");
+}
+
+bool ping_parse(const struct frame *frame, struct packet_fault *fault)
+{
+    struct parser parser = parser_of(frame, 0, fault);
+    return has_right_flags(&parser) && is_finished(&parser);
+}
