@@ -1,0 +1,51 @@
+/* The system's part, where Linux can do better than POSIX. */
+#include <errno.h>
+#include <fcntl.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
+
+#include "base/span.h"
+#include "posix/system.h"
+
+int system_socket(int family)
+{
+    /* A silent peer is given up after seven minutes, where Linux would take over two hours. */
+    static const struct {
+        int level;
+        int name;
+        int value;
+    } options[] = {
+        {IPPROTO_TCP, TCP_NODELAY, 1},    {SOL_SOCKET, SO_KEEPALIVE, 1},
+        {IPPROTO_TCP, TCP_KEEPIDLE, 300}, {IPPROTO_TCP, TCP_KEEPINTVL, 30},
+        {IPPROTO_TCP, TCP_KEEPCNT, 4},
+    };
+    int made = socket(family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    for (size_t i = 0; made >= 0 && family != AF_UNIX && i < COUNT_OF(options); i++)
+        setsockopt(made, options[i].level, options[i].name, &options[i].value, sizeof(int));
+    return made;
+}
+
+/* The new socket inherits the listener's options. */
+int system_accept(int listener)
+{
+    return accept4(listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+}
+
+/* Unlike posix_fallocate, this never falls back on writing the zeros. */
+int system_allocate(int file, uint64_t size_bytes)
+{
+    return fallocate(file, 0, 0, (off_t)size_bytes) == 0 || errno == EOPNOTSUPP ? 0 : -1;
+}
+
+/* This lock belongs to the open file, so it also keeps out a second broker in this process. */
+int system_lock(int file)
+{
+    return fcntl(file, F_OFD_SETLK, &(struct flock){.l_type = F_WRLCK, .l_whence = SEEK_SET});
+}
+
+void system_keep_sparse(void *region, size_t size_bytes)
+{
+    madvise(region, size_bytes, MADV_NOHUGEPAGE);
+}

@@ -1,0 +1,52 @@
+/* The system's part, with nothing but POSIX. */
+#include <fcntl.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "posix/system.h"
+
+static int prepare(int socket)
+{
+    if (socket < 0)
+        return socket;
+    const int on = 1;
+    fcntl(socket, F_SETFL, O_NONBLOCK);
+    fcntl(socket, F_SETFD, FD_CLOEXEC);
+    /* These two fail, harmlessly, on a Unix socket. */
+    setsockopt(socket, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
+    setsockopt(socket, SOL_SOCKET, SO_KEEPALIVE, &on, sizeof on);
+    return socket;
+}
+
+int system_socket(int family)
+{
+    return prepare(socket(family, SOCK_STREAM, 0));
+}
+
+int system_accept(int listener)
+{
+    return prepare(accept(listener, NULL, NULL));
+}
+
+/* Does nothing, as the contract allows: posix_fallocate may write the zeros, and wear the flash. */
+int system_allocate(int file, uint64_t size_bytes)
+{
+    (void)file;
+    (void)size_bytes;
+    return 0;
+}
+
+/* This lock belongs to the process, so it keeps out only the brokers of other processes. */
+int system_lock(int file)
+{
+    return fcntl(file, F_SETLK, &(struct flock){.l_type = F_WRLCK, .l_whence = SEEK_SET});
+}
+
+/* POSIX has no huge pages to turn off. */
+void system_keep_sparse(void *region, size_t size_bytes)
+{
+    (void)region;
+    (void)size_bytes;
+}

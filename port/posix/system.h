@@ -1,0 +1,30 @@
+/* What one system does differently from another. CMake chooses between posix/poll.c with
+ * posix/plain.c, and linux/epoll.c with linux/tuned.c. Failures are reported through errno. */
+#ifndef POSIX_SYSTEM_H
+#define POSIX_SYSTEM_H
+
+#include "weir/port.h"
+
+struct poller;
+
+/* For descriptors below `descriptor_limit`. Returns NULL on failure. */
+struct poller *poller_create(int descriptor_limit);
+void poller_destroy(struct poller *);
+int poller_watch(struct poller *, int socket, unsigned before, unsigned wanted, void *owner);
+/* Ends any watch on a socket that is about to be closed. */
+void poller_forget(struct poller *, int socket);
+size_t poller_wait(struct poller *, int timeout_ms, weir_event *events, size_t capacity);
+/* Safe in a signal handler and from any thread, though it may change errno. */
+void poller_wake(struct poller *);
+
+/* Both give a stream socket that does not block and is closed on exec; a TCP one sends without
+ * delay and uses keepalive. */
+int system_socket(int family);
+int system_accept(int listener);
+
+int system_allocate(int file, uint64_t size_bytes);
+int system_lock(int file);
+/* Asks that touching one page of the region make no other resident. */
+void system_keep_sparse(void *region, size_t size_bytes);
+
+#endif
