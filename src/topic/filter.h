@@ -9,7 +9,8 @@ enum {
     CAPTURES_MAX = 9
 };
 
-/* What each wildcard matched, from the left. These point into the name. */
+/* What each wildcard matched, from the left; each takes as few levels as it can. These point into
+ * the name, except that a # which matched no level has NULL data. */
 struct captures {
     span parts[CAPTURES_MAX];
     size_t count;

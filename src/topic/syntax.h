@@ -6,7 +6,8 @@
 #include "base/span.h"
 
 enum {
-    TOPIC_LEVELS_MAX = 200
+    TOPIC_LEVELS_MAX = 200,
+    TOPIC_BYTES_MAX = 65535
 };
 
 /* One or more levels. No UTF-8 text holds this byte, so no client can spell it. */

@@ -25,13 +25,15 @@ weir_status template_compile_text(struct arena *, span text, const struct syntax
                                   size_t wildcard_count, const struct template **, weir_fault *);
 
 /* A topic template gives a valid canonical name, to which a client's identifier or user name has
- * added no level, no wildcard and no leading '$'. A text template spells topics in its author's
- * syntax. The result is in the arena, the template or the values. Fails with WEIR_NO_MEMORY, or
- * WEIR_LIMIT if the result would be too long or deep, or an empty name. */
+ * added no level, no wildcard and no leading '$': such bytes, and '%', are percent-encoded. A
+ * placeholder for a # that matched no level takes its separator with it. A text template spells
+ * topics in its author's syntax. The result is in the arena, the template or the values. Fails with
+ * WEIR_NO_MEMORY, or WEIR_LIMIT if the result would be too long or deep, or an empty name. */
 weir_status template_render(const struct template *, const struct template_values *, struct arena *,
                             span *result);
 
-/* A canonical filter that matches every name that a topic template can give. */
+/* A canonical filter that matches every name that a topic template can give, but for a '$' name
+ * that a leading {topic} passes on. */
 span template_filter(const struct template *);
 
 #endif

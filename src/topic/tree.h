@@ -30,11 +30,13 @@ void tree_match(struct tree *, span name, tree_visitor *visit, void *context);
 
 /* A search for the names that match a filter, parents before children, which may be put down and
  * taken up again while the tree changes. It meets once each name that is there throughout. The
- * filter's bytes must outlive it. */
+ * filter's bytes must outlive it. Set `filter`; leave the rest zero. */
 struct tree_walk {
     span filter;
     struct tree_node *at;
     bool is_finished;
+    size_t place;      /* of the filter's level that the children of `at` must match */
+    size_t open_depth; /* how far `at` lies into that level, if it can match several */
 };
 
 /* Gives the next node that has a value and matches. NULL means that the walk `is_finished`, or

@@ -1,0 +1,137 @@
+#include "topic/filter.h"
+
+#include "topic/level.h"
+
+/* How far a filter has been matched against a subject: a name, or another filter. */
+struct progress {
+    size_t filter;
+    size_t subject;
+    size_t wildcards;
+};
+
+static bool is_kept_from(span filter, span subject)
+{
+    return level_is_reserved(subject) && level_kind(filter) != LEVEL_LITERAL;
+}
+
+static void capture(struct captures *captures, size_t index, span part)
+{
+    if (captures && index < CAPTURES_MAX) {
+        captures->parts[index] = part;
+        captures->count = index + 1;
+    }
+}
+
+/* Whether one level of a filter, with `rest` still to come, takes one level of the subject. */
+static bool takes(span wanted, span rest, span level, bool plus_fits_any)
+{
+    enum level_kind kind = level_kind(level);
+    if (level_kind(wanted) == LEVEL_LITERAL)
+        return span_equal(wanted, level) || (plus_fits_any && kind == LEVEL_ONE);
+    if (kind == LEVEL_SOME)
+        return level_kind(wanted) == LEVEL_SOME || span_equal(rest, SPAN("/#"));
+    return kind != LEVEL_ALL;
+}
+
+/* On a mismatch only the latest TOPIC_SOME_LEVELS takes a further level: whatever an earlier one
+ * could take, this one can. So the cost is at most the product of the two depths. */
+static bool match(span filter, span subject, bool plus_fits_any, struct captures *captures)
+{
+    struct progress at = {0};
+    struct progress retry = {0}; /* just after that wildcard */
+    size_t retry_start = 0;
+    while (at.filter <= filter.size || at.subject <= subject.size) {
+        size_t start = at.subject;
+        bool has_level = start <= subject.size;
+        if (at.filter <= filter.size) {
+            span wanted = level_next(filter, &at.filter);
+            enum level_kind kind = level_kind(wanted);
+            if (kind == LEVEL_ALL) {
+                capture(captures, at.wildcards, has_level ? span_after(subject, start) : (span){0});
+                return true;
+            }
+            if (!has_level)
+                return false;
+            span level = level_next(subject, &at.subject);
+            if (takes(wanted, span_after(filter, at.filter - 1), level, plus_fits_any)) {
+                if (kind != LEVEL_LITERAL)
+                    capture(captures, at.wildcards++, level);
+                if (kind == LEVEL_SOME) {
+                    retry = at;
+                    retry_start = start;
+                }
+                continue;
+            }
+        }
+        if (!retry.wildcards)
+            return false;
+        level_next(subject, &retry.subject);
+        capture(captures, retry.wildcards - 1,
+                (span){subject.data + retry_start, retry.subject - 1 - retry_start});
+        at = retry;
+    }
+    return true;
+}
+
+bool filter_matches(span filter, span name, struct captures *captures)
+{
+    if (captures)
+        captures->count = 0;
+    return !is_kept_from(filter, name) && match(filter, name, false, captures);
+}
+
+bool filter_list_matches(struct filter_list list, span name)
+{
+    for (size_t i = 0; i < list.count; i++) {
+        if (filter_matches(list.items[i], name, NULL))
+            return true;
+    }
+    return false;
+}
+
+bool filter_covers(span outer, span inner)
+{
+    /* A name has at least one level. */
+    return filter_matches(outer, span_equal(inner, SPAN("#")) ? SPAN("+/#") : inner, NULL);
+}
+
+/* Whether the names that it matches differ in depth. */
+static bool is_elastic(span filter)
+{
+    return filter.size && (filter.data[filter.size - 1] == '#' ||
+                           memchr(filter.data, TOPIC_SOME_LEVELS, filter.size));
+}
+
+/* Compares two elastic filters from one end, as far as the first level that stretches. */
+static bool ends_agree(span a, size_t a_place, span b, size_t b_place, span (*step)(span, size_t *))
+{
+    for (;;) {
+        span a_level = step(a, &a_place);
+        span b_level = step(b, &b_place);
+        if (is_elastic(a_level) || is_elastic(b_level))
+            return true;
+        if (!takes(a_level, SPAN(""), b_level, true))
+            return false;
+    }
+}
+
+bool filter_overlaps(span a, span b)
+{
+    if (is_kept_from(a, b) || is_kept_from(b, a))
+        return false;
+    if (!is_elastic(b))
+        return match(a, b, true, NULL);
+    if (!is_elastic(a))
+        return match(b, a, true, NULL);
+    /* A long enough name has room for the middles of both. */
+    return ends_agree(a, 0, b, 0, level_next) &&
+           ends_agree(a, a.size + 1, b, b.size + 1, level_previous);
+}
+
+size_t filter_wildcard_count(span filter)
+{
+    size_t count = 0;
+    for (size_t place = 0; place <= filter.size;)
+        count += level_kind(level_next(filter, &place)) != LEVEL_LITERAL;
+    return count;
+}

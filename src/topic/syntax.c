@@ -1,0 +1,141 @@
+#include "topic/syntax.h"
+
+#include "topic/level.h"
+
+struct syntax syntax_of(enum syntax_kind kind)
+{
+    static const struct syntax syntaxes[] = {
+        [SYNTAX_MQTT] = {SYNTAX_MQTT, '/', '+', '#'},
+        [SYNTAX_ACTIVEMQ] = {SYNTAX_ACTIVEMQ, '.', '*', '>'},
+        [SYNTAX_FIORANO] = {SYNTAX_FIORANO, '.', '#', '*'},
+    };
+    return syntaxes[kind];
+}
+
+static char swapped(char separator, char byte)
+{
+    return (char)(byte == separator ? '/' : byte == '/' ? separator : byte);
+}
+
+void syntax_swap(const struct syntax *syntax, span from, char *to)
+{
+    const char separator = syntax->separator;
+    for (size_t i = 0; i < from.size; i++)
+        to[i] = swapped(separator, from.data[i]);
+}
+
+/* Wildcards are told as spelt, before any swap, so a syntax may have '/' as one. */
+static enum level_kind spelt_kind(const struct syntax *syntax, span level)
+{
+    if (level.size != 1)
+        return LEVEL_LITERAL;
+    if (level.data[0] == syntax->one_level)
+        return LEVEL_ONE;
+    return level.data[0] == syntax->all_levels ? LEVEL_ALL : LEVEL_LITERAL;
+}
+
+/* It is the swapped byte that counts: where the separator is '+', a '/' would become one. */
+static const char *check_literal(const struct syntax *syntax, span level)
+{
+    for (size_t i = 0; i < level.size; i++) {
+        char byte = swapped(syntax->separator, level.data[i]);
+        if (byte != '+' && byte != '#')
+            continue;
+        if (byte != level.data[i])
+            return "has a '/', which this syntax cannot translate";
+        if (byte == syntax->one_level || byte == syntax->all_levels)
+            return "has a wildcard that is not a whole level";
+        return "has a '+' or '#', which this syntax does not allow";
+    }
+    return NULL;
+}
+
+static inline const char *check_outline(const struct syntax *syntax, span text)
+{
+    if (text.size == 0)
+        return "is empty";
+    if (text.size > TOPIC_BYTES_MAX)
+        return "is longer than 65535 bytes";
+    if (!level_count_is_allowed(text, syntax->separator))
+        return "has more than 200 levels";
+    if (syntax->kind == SYNTAX_FIORANO && text.data[text.size - 1] == syntax->separator)
+        return "ends with a separator";
+    return NULL;
+}
+
+/* Nearly every name has none of the bytes that could get it refused. */
+static bool is_plain(const struct syntax *syntax, span text)
+{
+    const char to_plus = '+' ^ '#'; /* the one bit in which they differ */
+    uint64_t found = (syntax->separator | to_plus) == '+';
+    for (size_t at = 0; at < text.size; at += 8) {
+        uint64_t word = word_at(text, at);
+        found |= word_find(word | WORD_OF(to_plus), '+') | word_find(word, syntax->one_level) |
+                 word_find(word, syntax->all_levels);
+    }
+    return !found;
+}
+
+const char *syntax_check_name(const struct syntax *syntax, span text)
+{
+    const char *refusal = check_outline(syntax, text);
+    if (refusal || is_plain(syntax, text))
+        return refusal;
+    for (size_t place = 0; place <= text.size && !refusal;) {
+        span level = level_until(text, place, syntax->separator);
+        place += level.size + 1;
+        refusal = spelt_kind(syntax, level) == LEVEL_LITERAL ? check_literal(syntax, level)
+                                                             : "has a wildcard";
+    }
+    return refusal;
+}
+
+const char *syntax_read_filter(const struct syntax *syntax, span text, char *to, size_t *size)
+{
+    const char *refusal = check_outline(syntax, text);
+    for (size_t place = 0; !refusal; to[place++] = '/') {
+        span level = level_until(text, place, syntax->separator);
+        bool is_last = place + level.size == text.size;
+        enum level_kind kind = spelt_kind(syntax, level);
+        if (kind == LEVEL_LITERAL) {
+            refusal = check_literal(syntax, level);
+            syntax_swap(syntax, level, to + place);
+        } else if (kind == LEVEL_ONE) {
+            to[place] = '+';
+        } else if (is_last || syntax->kind == SYNTAX_ACTIVEMQ) {
+            to[place] = '#';
+            is_last = true;
+        } else if (syntax->kind == SYNTAX_FIORANO) {
+            to[place] = TOPIC_SOME_LEVELS;
+        } else {
+            refusal = "goes on after its multi-level wildcard"; /* [MQTT-4.7.1-1] */
+        }
+        place += level.size;
+        *size = place;
+        if (is_last)
+            break;
+    }
+    return refusal;
+}
+
+bool syntax_write_filter(const struct syntax *syntax, span filter, char *to)
+{
+    for (size_t place = 0; place <= filter.size;) {
+        char *spelt = to + place;
+        span level = level_next(filter, &place);
+        bool is_last = place > filter.size;
+        enum level_kind kind = level_kind(level);
+        if (kind == LEVEL_LITERAL) {
+            syntax_swap(syntax, level, spelt);
+            if (spelt_kind(syntax, (span){spelt, level.size}) != LEVEL_LITERAL)
+                return false;
+        } else if (kind == LEVEL_SOME && (syntax->kind != SYNTAX_FIORANO || is_last)) {
+            return false;
+        } else {
+            *spelt = (char)(kind == LEVEL_ONE ? syntax->one_level : syntax->all_levels);
+        }
+        if (!is_last)
+            to[place - 1] = syntax->separator;
+    }
+    return !check_outline(syntax, (span){to, filter.size});
+}

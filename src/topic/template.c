@@ -1,0 +1,311 @@
+#include "topic/template.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "base/cursor.h"
+#include "base/fault.h"
+#include "base/utf8.h"
+#include "topic/level.h"
+
+enum piece_kind {
+    PIECE_TOPIC,
+    PIECE_CLIENT_ID,
+    PIECE_USERNAME,
+    PIECE_NOW,
+    PIECE_CAPTURE,
+    PIECE_TEXT
+};
+
+struct piece {
+    enum piece_kind kind;
+    unsigned capture;
+    span text; /* canonical, in a topic template */
+};
+
+struct template
+{
+    struct syntax syntax;
+    bool is_topic;
+    span filter;
+    size_t count;
+    struct piece pieces[];
+};
+
+/* Compiling ----------------------------------------------------------------------------------- */
+
+static weir_status read_placeholder(span name, size_t wildcard_count, struct piece *piece,
+                                    weir_fault *fault)
+{
+    static const char *const names[] = {[PIECE_TOPIC] = "topic",
+                                        [PIECE_CLIENT_ID] = "client_id",
+                                        [PIECE_USERNAME] = "username",
+                                        [PIECE_NOW] = "now"};
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        if (span_equal(name, span_of(names[i]))) {
+            *piece = (struct piece){.kind = (enum piece_kind)i};
+            return WEIR_OK;
+        }
+    }
+    if (name.size != 1 || name.data[0] < '1' || name.data[0] > '9')
+        return fault_set(fault, WEIR_INVALID,
+                         "{%.*s} is not {topic}, {1} to {9}, {client_id}, {username} or {now}; "
+                         "write {{ for a brace",
+                         SPAN_ARG(name));
+    *piece = (struct piece){.kind = PIECE_CAPTURE, .capture = (unsigned)(name.data[0] - '1')};
+    if (piece->capture >= wildcard_count)
+        return fault_set(fault, WEIR_INVALID, "{%c} needs a filter with that many wildcards",
+                         name.data[0]);
+    return WEIR_OK;
+}
+
+/* Takes one piece from the front of `rest`, which is not empty. */
+static weir_status read_piece(span *rest, size_t wildcard_count, struct piece *piece,
+                              weir_fault *fault)
+{
+    size_t size = 0;
+    while (size < rest->size && rest->data[size] != '{' && rest->data[size] != '}')
+        size++;
+    bool is_doubled = size + 1 < rest->size && rest->data[size + 1] == rest->data[size];
+    if (size || is_doubled) {
+        *piece = (struct piece){.kind = PIECE_TEXT, .text = {rest->data, size + is_doubled}};
+        *rest = span_after(*rest, piece->text.size + is_doubled);
+        return WEIR_OK;
+    }
+    if (rest->data[0] == '}' || !memchr(rest->data, '}', rest->size))
+        return fault_set(fault, WEIR_INVALID, "a '%c' has no partner; write it twice for a brace",
+                         rest->data[0]);
+    return read_placeholder(span_after(span_cut(rest, '}'), 1), wildcard_count, piece, fault);
+}
+
+static weir_status out_of_memory(weir_fault *fault)
+{
+    return fault_set(fault, WEIR_NO_MEMORY, "%s", weir_status_text(WEIR_NO_MEMORY));
+}
+
+/* Checks the text as a name with a letter for each placeholder, then makes it canonical. */
+static weir_status translate(struct template *template, char *sample, weir_fault *fault)
+{
+    char *end = sample;
+    for (struct piece *piece = template->pieces; piece < template->pieces + template->count;
+         piece++) {
+        span text = piece->kind == PIECE_TEXT ? piece->text : SPAN("x");
+        piece->text = (span){end, text.size};
+        end = span_copy(end, text);
+    }
+    span name = {sample, (size_t)(end - sample)};
+    const char *refusal = syntax_check_name(&template->syntax, name);
+    if (refusal)
+        return fault_set(fault, WEIR_INVALID, "the topic %s", refusal);
+    syntax_swap(&template->syntax, name, sample);
+    return WEIR_OK;
+}
+
+/* A level with a placeholder becomes +, or else # if the placeholder may hold several levels. */
+static weir_status derive_filter(struct template *template, char *filter, weir_fault *fault)
+{
+    size_t size = 0;
+    size_t level_start = 0;
+    bool is_wild = false;
+    for (size_t i = 0; i < template->count; i++) {
+        const struct piece *piece = &template->pieces[i];
+        if (piece->kind == PIECE_TEXT) {
+            for (size_t at = 0; at < piece->text.size; at++) {
+                if (piece->text.data[at] == '/') {
+                    is_wild = false;
+                    level_start = size + 1;
+                }
+                if (!is_wild)
+                    filter[size++] = piece->text.data[at];
+            }
+            continue;
+        }
+        if (level_start == 0 && level_is_reserved((span){filter, size}))
+            return fault_set(fault, WEIR_INVALID, "the topic has a placeholder in its '$' level");
+        is_wild = true;
+        size = level_start + 1;
+        filter[level_start] = '+';
+        if (piece->kind == PIECE_TOPIC || piece->kind == PIECE_CAPTURE) {
+            filter[level_start] = '#';
+            break;
+        }
+    }
+    template->filter = (span){filter, size};
+    return WEIR_OK;
+}
+
+static weir_status compile(struct arena *arena, span text, const struct syntax *syntax,
+                           size_t wildcard_count, struct template **result, weir_fault *fault)
+{
+    if (text.size > TOPIC_BYTES_MAX)
+        return fault_set(fault, WEIR_LIMIT, "the template is longer than 65535 bytes");
+    size_t count = 0;
+    for (span rest = text; rest.size; count++) {
+        weir_status status = read_piece(&rest, wildcard_count, &(struct piece){0}, fault);
+        if (status != WEIR_OK)
+            return status;
+    }
+    span rest = {arena_copy(arena, text), text.size};
+    *result = arena_alloc(arena, sizeof **result + count * sizeof(struct piece));
+    if (!*result || !rest.data)
+        return out_of_memory(fault);
+    **result = (struct template){.syntax = *syntax, .count = count};
+    for (size_t i = 0; i < count; i++)
+        read_piece(&rest, wildcard_count, &(*result)->pieces[i], fault);
+    return WEIR_OK;
+}
+
+weir_status template_compile_text(struct arena *arena, span text, const struct syntax *syntax,
+                                  size_t wildcard_count, const struct template **result,
+                                  weir_fault *fault)
+{
+    struct template *template = NULL;
+    weir_status status = compile(arena, text, syntax, wildcard_count, &template, fault);
+    *result = template;
+    return status;
+}
+
+weir_status template_compile_topic(struct arena *arena, span text, const struct syntax *syntax,
+                                   size_t wildcard_count, const struct template **result,
+                                   weir_fault *fault)
+{
+    struct template *template = NULL;
+    weir_status status = compile(arena, text, syntax, wildcard_count, &template, fault);
+    *result = template;
+    if (!template || status != WEIR_OK)
+        return status;
+    template->is_topic = true;
+    char *room = arena_alloc(arena, 2 * text.size);
+    status = room ? translate(template, room, fault) : out_of_memory(fault);
+    return room && status == WEIR_OK ? derive_filter(template, room + text.size, fault) : status;
+}
+
+span template_filter(const struct template *template)
+{
+    return template->filter;
+}
+
+/* Rendering ----------------------------------------------------------------------------------- */
+
+static void write_escape(struct writer *writer, char byte)
+{
+    char escape[sizeof "%00"];
+    snprintf(escape, sizeof escape, "%%%02X", (unsigned)(uint8_t)byte);
+    write_bytes(writer, span_of(escape));
+}
+
+/* Encoded, not replaced, so that no client can take another's topic by its choice of name. */
+static void write_as_level(struct writer *writer, const struct syntax *syntax, span name)
+{
+    bool is_text = utf8_is_text(name);
+    for (size_t i = 0; i < name.size; i++) {
+        char byte = name.data[i];
+        if (strchr("/+#*>%", byte) || byte == syntax->one_level || byte == syntax->all_levels ||
+            (!is_text && (uint8_t)byte >= 0x80))
+            write_escape(writer, byte);
+        else
+            write_u8(writer, (uint8_t)byte);
+    }
+}
+
+static span value_of(const struct piece *piece, const struct template_values *values, span now)
+{
+    switch (piece->kind) {
+    case PIECE_TOPIC:
+        return values->topic;
+    case PIECE_CLIENT_ID:
+        return values->client_id;
+    case PIECE_USERNAME:
+        return values->username;
+    case PIECE_NOW:
+        return now;
+    case PIECE_CAPTURE:
+        if (values->captures && piece->capture < values->captures->count)
+            return values->captures->parts[piece->capture];
+        return (span){0};
+    default:
+        return piece->text;
+    }
+}
+
+/* Whether piece `i` is a whole level that stands for no level, as {1} of a/# does for a. */
+static bool is_absent_level(const struct template *template, const struct template_values *values,
+                            size_t i)
+{
+    if (i >= template->count || template->pieces[i].kind != PIECE_CAPTURE)
+        return false;
+    const struct piece *piece = &template->pieces[i];
+    return !value_of(piece, values, SPAN("")).data &&
+           (i == 0 || piece[-1].text.data[piece[-1].text.size - 1] == '/') &&
+           (i + 1 == template->count || piece[1].text.data[0] == '/');
+}
+
+static void write_topic(struct writer *writer, const struct template *template,
+                        const struct template_values *values, span now)
+{
+    for (size_t i = 0; i < template->count; i++) {
+        enum piece_kind kind = template->pieces[i].kind;
+        span value = value_of(&template->pieces[i], values, now);
+        if (is_absent_level(template, values, i + 1))
+            value.size--;
+        if (i == 1 && value.size && is_absent_level(template, values, 0))
+            value = span_after(value, 1);
+        bool may_be_reserved = i == 0 && (kind == PIECE_TEXT || kind == PIECE_TOPIC);
+        if (writer->size == 0 && level_is_reserved(value) && !may_be_reserved) {
+            write_escape(writer, '$');
+            value = span_after(value, 1);
+        }
+        if (kind == PIECE_CLIENT_ID || kind == PIECE_USERNAME)
+            write_as_level(writer, &template->syntax, value);
+        else
+            write_bytes(writer, value);
+    }
+}
+
+static void write_text(struct writer *writer, const struct template *template,
+                       const struct template_values *values, span now)
+{
+    for (size_t i = 0; i < template->count; i++) {
+        enum piece_kind kind = template->pieces[i].kind;
+        span value = value_of(&template->pieces[i], values, now);
+        write_bytes(writer, value);
+        if (writer->buffer && (kind == PIECE_TOPIC || kind == PIECE_CAPTURE))
+            syntax_swap(&template->syntax, value, writer->buffer + writer->size - value.size);
+    }
+}
+
+static bool uses_now(const struct template *template)
+{
+    for (size_t i = 0; i < template->count; i++) {
+        if (template->pieces[i].kind == PIECE_NOW)
+            return true;
+    }
+    return false;
+}
+
+weir_status template_render(const struct template *template, const struct template_values *values,
+                            struct arena *arena, span *result)
+{
+    if (template->count == 1 && template->pieces[0].kind == PIECE_TEXT) {
+        *result = template->pieces[0].text;
+        return WEIR_OK;
+    }
+    char digits[sizeof "-9223372036854775808"] = "";
+    if (uses_now(template))
+        snprintf(digits, sizeof digits, "%" PRId64, values->now_ms);
+
+    void (*write)(struct writer *, const struct template *, const struct template_values *, span) =
+        template->is_topic ? write_topic : write_text;
+    struct writer writer = {0};
+    write(&writer, template, values, span_of(digits));
+    if (writer.size > TOPIC_BYTES_MAX)
+        return WEIR_LIMIT;
+    writer = (struct writer){.buffer = arena_alloc(arena, writer.size)};
+    if (!writer.buffer)
+        return WEIR_NO_MEMORY;
+    write(&writer, template, values, span_of(digits));
+    *result = (span){writer.buffer, writer.size};
+    if (template->is_topic && (result->size == 0 || !level_count_is_allowed(*result, '/')))
+        return WEIR_LIMIT;
+    return WEIR_OK;
+}
