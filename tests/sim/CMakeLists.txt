@@ -1,0 +1,1 @@
+weir_test(sim_port SOURCES test_port.c USES weir_sim)
