@@ -1,0 +1,112 @@
+#include "json/number.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "json/json.h"
+
+enum {
+    /* No double lies, and no two tie, at a number with more significant digits than this. */
+    DIGITS_MAX = 768,
+    /* Farther than the digits of any packet can move the point back. */
+    EXPONENT_MAX = 500000000
+};
+
+#define EXACT_MAX (UINT64_C(1) << 53)
+/* Up to this, another digit cannot overflow. */
+#define ROOMY_MAX ((UINT64_MAX - 9) / 10)
+
+/* Appends digits to `*value`, which stays at UINT64_MAX once it has no room for them. */
+static inline size_t read_digits(span text, size_t at, uint64_t *value)
+{
+    for (; at < text.size && json_is_digit(text.data[at]); at++)
+        *value = *value <= ROOMY_MAX ? *value * 10 + (uint64_t)(text.data[at] - '0') : UINT64_MAX;
+    return at;
+}
+
+static inline size_t read_sign(span text, size_t at, bool *is_negative)
+{
+    *is_negative = at < text.size && text.data[at] == '-';
+    return at + (*is_negative || (at < text.size && text.data[at] == '+'));
+}
+
+/* Adds to `*exponent` the one that is at `at`, if there is one. */
+static inline size_t read_exponent(span text, size_t at, long *exponent)
+{
+    if (at == text.size || (text.data[at] | 0x20) != 'e')
+        return at;
+    bool is_negative;
+    uint64_t value = 0;
+    size_t start = read_sign(text, at + 1, &is_negative);
+    size_t end = read_digits(text, start, &value);
+    long magnitude = (long)MIN(value, EXPONENT_MAX);
+    *exponent += is_negative ? -magnitude : magnitude;
+    return end > start ? end : at;
+}
+
+/* The digits, less any point, times ten to the exponent. Without a point, strtod reads the same
+ * in every locale. Not inline, to keep its buffer off the common path. */
+__attribute__((noinline)) static double round_digits(span digits, long exponent)
+{
+    char text[DIGITS_MAX + 32] = "0";
+    size_t size = 1;
+    bool has_lost_some = false;
+    for (size_t i = 0; i < digits.size; i++) {
+        char digit = digits.data[i];
+        if (digit == '.' || (digit == '0' && size == 1))
+            continue;
+        if (size <= DIGITS_MAX) {
+            text[size++] = digit;
+        } else {
+            has_lost_some |= digit != '0';
+            exponent++;
+        }
+    }
+    /* One more digit stands for those lost, to break a tie. */
+    snprintf(text + size, sizeof text - size, "%de%ld", has_lost_some, exponent - 1);
+    return strtod(text, NULL);
+}
+
+static inline double to_real(span digits, uint64_t mantissa, long exponent)
+{
+    static const double powers[] = {1e0,  1e1,  1e2,  1e3,  1e4,  1e5,  1e6,  1e7,
+                                    1e8,  1e9,  1e10, 1e11, 1e12, 1e13, 1e14, 1e15,
+                                    1e16, 1e17, 1e18, 1e19, 1e20, 1e21, 1e22};
+    if (mantissa > EXACT_MAX || labs(exponent) >= (long)COUNT_OF(powers))
+        return round_digits(digits, exponent);
+    /* Both operands are exact, so the one rounding gives the nearest double. */
+    double exact = (double)(int64_t)mantissa;
+    return exponent < 0 ? exact / powers[-exponent] : exact * powers[exponent];
+}
+
+size_t json_number_read(span text, struct json_number *number)
+{
+    bool is_negative;
+    uint64_t mantissa = 0;
+    size_t start = read_sign(text, 0, &is_negative);
+    size_t point = read_digits(text, start, &mantissa);
+    bool has_point = point < text.size && text.data[point] == '.';
+    size_t digits_end = has_point ? read_digits(text, point + 1, &mantissa) : point;
+    if (digits_end - start == has_point)
+        return 0;
+    long exponent = -(long)(digits_end - point - has_point);
+    size_t end = read_exponent(text, digits_end, &exponent);
+
+    number->is_integer = end == point && mantissa <= (uint64_t)INT64_MAX + is_negative;
+    if (number->is_integer) {
+        number->integer = (int64_t)(is_negative ? 0 - mantissa : mantissa);
+    } else {
+        double real = to_real((span){text.data + start, digits_end - start}, mantissa, exponent);
+        number->real = is_negative ? -real : real;
+    }
+    return end;
+}
+
+bool json_number_parse(span text, struct json_number *number)
+{
+    while (text.size && json_is_space(text.data[text.size - 1]))
+        text.size--;
+    while (text.size && json_is_space(text.data[0]))
+        text = span_after(text, 1);
+    return text.size && json_number_read(text, number) == text.size;
+}

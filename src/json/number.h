@@ -1,0 +1,40 @@
+/* Decimal numbers: exact where they are 64-bit integers, else the nearest double, in any locale. */
+#ifndef JSON_NUMBER_H
+#define JSON_NUMBER_H
+
+#include "base/span.h"
+
+struct json_number {
+    bool is_integer; /* it has no point and no exponent, and fits */
+    union {
+        int64_t integer;
+        double real; /* infinite if the text is beyond a double's range */
+    };
+};
+
+/* Reads the number at the start of the text and returns its size, or 0 if there is none. Besides
+ * JSON's forms it takes those that people type: +7, 007, 7. and .5. */
+size_t json_number_read(span text, struct json_number *);
+/* Whether the text is one such number and nothing else, but for space around it. */
+bool json_number_parse(span text, struct json_number *);
+
+static inline double json_number_real(struct json_number number)
+{
+    return number.is_integer ? (double)number.integer : number.real;
+}
+
+static inline bool json_is_digit(char byte)
+{
+    return byte >= '0' && byte <= '9';
+}
+
+/* Of a digit in any base up to 16. Anything else gives 16. */
+static inline unsigned json_digit_value(char byte)
+{
+    if (json_is_digit(byte))
+        return (unsigned)(byte - '0');
+    int lower = byte | 0x20;
+    return lower >= 'a' && lower <= 'f' ? (unsigned)(lower - 'a' + 10) : 16;
+}
+
+#endif
