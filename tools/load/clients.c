@@ -1,0 +1,198 @@
+#include "clients.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/socket.h>
+
+#include "system.h"
+#include "traffic.h"
+
+enum {
+    SESSION_EXPIRY_S = 3600,
+    WILDCARDS_PER_CLIENT = 100,
+    SMALL_PACKET_MAX = 128,
+};
+
+void client_require(const struct client *client, bool is_valid, const struct packet_fault *fault)
+{
+    if (!is_valid)
+        die("%s got a bad packet: %s %s", client->id, fault->field, fault->cause);
+}
+
+static void check_reason(const struct client *client, const struct frame *frame, uint8_t reason,
+                         const struct properties *properties)
+{
+    span detail = properties_text(properties, PROPERTY_REASON_STRING);
+    if (REASON_IS_FAILURE(reason))
+        die("%s got %s: %s%s%.*s", client->id, packet_type_name(frame->type), reason_text(reason),
+            detail.size ? ": " : "", SPAN_ARG(detail));
+}
+
+void client_on_packet(struct client *client, const struct frame *frame)
+{
+    uint8_t version = (uint8_t)run_of(&client->wire)->options.protocol;
+    struct packet_fault fault;
+    if (frame->type == PACKET_CONNACK) {
+        struct connack connack;
+        client_require(client, connack_parse(frame, version, &connack, &fault), &fault);
+        check_reason(client, frame, connack.reason, &connack.properties);
+        client->receive_maximum =
+            properties_number(&connack.properties, PROPERTY_RECEIVE_MAXIMUM, UINT16_MAX);
+        client->is_waiting = false;
+    } else if (frame->type == PACKET_SUBACK) {
+        struct listing suback;
+        client_require(client, listing_parse(frame, version, &suback, &fault), &fault);
+        for (size_t i = 0; i < suback.items.size; i++)
+            check_reason(client, frame, (uint8_t)suback.items.data[i], &suback.properties);
+        client->is_waiting = false;
+    } else if (frame->type == PACKET_DISCONNECT) {
+        struct ack ack;
+        client_require(client, ack_parse(frame, version, &ack, &fault), &fault);
+        fprintf(stderr, "weir-load: %s got DISCONNECT: %s\n", client->id, reason_text(ack.reason));
+    } else {
+        die("%s got an unexpected %s", client->id, packet_type_name(frame->type));
+    }
+}
+
+void client_on_close(struct wire *wire)
+{
+    struct client *client = OWNER_OF(wire, struct client, wire);
+    struct run *run = run_of(wire);
+    if (!client->is_leaving && !run->is_broken) {
+        fprintf(stderr, "weir-load: the broker closed the connection of %s\n", client->id);
+        run->is_broken = true;
+    }
+    client->is_waiting = false;
+}
+
+static void await_answer(struct run *run, struct client *client)
+{
+    uint64_t deadline_ns = clock_ns(CLOCK_MONOTONIC) + run->options.patience_ms * NS_PER_MS;
+    for (client->is_waiting = true; client->is_waiting;) {
+        if (clock_ns(CLOCK_MONOTONIC) > deadline_ns)
+            die("%s got no answer", client->id);
+        hub_turn(&run->hub, 10);
+        if (run->is_broken)
+            exit(EXIT_CANNOT_RUN);
+    }
+}
+
+static void join(struct run *run, struct client *client, const char *role, uint32_t number,
+                 uint32_t port, bool is_durable)
+{
+    const struct options *options = &run->options;
+    client->number = number;
+    snprintf(client->id, sizeof client->id, "load-%s-%u", role, number);
+
+    /* Left to its default, some brokers would choose a low limit of their own. */
+    char properties[16];
+    struct writer writer = {properties, 0};
+    property_write_number(&writer, PROPERTY_RECEIVE_MAXIMUM, UINT16_MAX);
+    if (is_durable)
+        property_write_number(&writer, PROPERTY_SESSION_EXPIRY, SESSION_EXPIRY_S);
+
+    /* Before MQTT 5, a session that lasts cannot also start clean. */
+    bool resumes = is_durable && (options->is_drain || options->protocol != MQTT_5);
+    wire_connect(&client->wire, &run->hub, options->host, port);
+    connect_write(wire_output(&client->wire, SMALL_PACKET_MAX),
+                  &(struct connect){.version = (uint8_t)options->protocol,
+                                    .is_clean = !resumes,
+                                    .keepalive_s = UINT16_MAX,
+                                    .properties.bytes = {properties, writer.size},
+                                    .client_id = span_of(client->id)});
+    await_answer(run, client);
+}
+
+static void subscribe(struct run *run, struct client *client, const char *filter)
+{
+    struct buffer item = {0};
+    write_sized(buffer_room(&item, strlen(filter) + 3), span_of(filter));
+    write_u8(&item.bytes, run->options.qos);
+    listing_write(wire_output(&client->wire, item.bytes.size + SMALL_PACKET_MAX),
+                  (uint8_t)run->options.protocol, PACKET_SUBSCRIBE,
+                  &(struct listing){.id = 1, .items = {item.bytes.buffer, item.bytes.size}});
+    free(item.bytes.buffer);
+    await_answer(run, client);
+}
+
+static void leave(struct run *run, struct client *client)
+{
+    if (!client->wire.hub || client->wire.has_ended)
+        return;
+    client->is_leaving = true;
+    ack_write(wire_output(&client->wire, SMALL_PACKET_MAX), (uint8_t)run->options.protocol,
+              PACKET_DISCONNECT, &(struct ack){0});
+    hub_flush(&run->hub);
+    if (!client->wire.has_ended)
+        shutdown(client->wire.socket, SHUT_WR);
+}
+
+/* These share levels with the publishers' topics, so that a broker has to look before it knows. */
+static void subscribe_to_wildcard(struct run *run, struct client *client, uint32_t number)
+{
+    char filter[TOPIC_MAX];
+    if (number % 3 == 0)
+        snprintf(filter, sizeof filter, "site/+/dev%u/alarm", number / 3);
+    else if (number % 3 == 1)
+        snprintf(filter, sizeof filter, "site/line%u/+/metric%u", number % 10, number);
+    else
+        snprintf(filter, sizeof filter, "site/line%u/pump%u/#", number % 10, number);
+    subscribe(run, client, filter);
+}
+
+void clients_open_bystanders(struct run *run)
+{
+    const struct options *options = &run->options;
+    uint32_t holders = (options->wildcards + WILDCARDS_PER_CLIENT - 1) / WILDCARDS_PER_CLIENT;
+    run->bystander_count = holders + options->idle_clients;
+    run->bystanders = grow(NULL, 0, run->bystander_count * sizeof(struct client));
+
+    for (uint32_t i = 0; i < options->wildcards; i++) {
+        uint32_t number = i / WILDCARDS_PER_CLIENT;
+        if (i % WILDCARDS_PER_CLIENT == 0)
+            join(run, &run->bystanders[number], "other", number, options->port, false);
+        subscribe_to_wildcard(run, &run->bystanders[number], i);
+    }
+    for (uint32_t i = 0; i < options->idle_clients; i++) {
+        char filter[TOPIC_MAX];
+        snprintf(filter, sizeof filter, "commands/dev%u", i);
+        join(run, &run->bystanders[holders + i], "idle", i, options->port, false);
+        subscribe(run, &run->bystanders[holders + i], filter);
+    }
+}
+
+void clients_open_subscribers(struct run *run)
+{
+    const struct options *options = &run->options;
+    run->subscribers = grow(NULL, 0, options->subscribers * sizeof(struct client));
+    for (uint32_t i = 0; i < options->subscribers; i++) {
+        struct client *client = &run->subscribers[i];
+        char topic[TOPIC_MAX];
+        client->is_subscriber = true;
+        join(run, client, "sub", i, options->subscriber_port, options->is_durable);
+        subscribe(run, client, options->pairs ? traffic_topic(topic, i) : options->filter);
+        if (options->is_publish_only) {
+            leave(run, client);
+            if (!client->wire.has_ended)
+                await_answer(run, client);
+        }
+    }
+}
+
+void clients_open_publishers(struct run *run)
+{
+    for (uint32_t i = 0; i < run->options.publishers; i++) {
+        run->publishers[i].client.is_publisher = true;
+        join(run, &run->publishers[i].client, "pub", i, run->options.port, false);
+    }
+}
+
+void clients_close(struct run *run)
+{
+    for (uint32_t i = 0; i < run->options.publishers; i++)
+        leave(run, &run->publishers[i].client);
+    for (uint32_t i = 0; i < run->options.subscribers; i++)
+        leave(run, &run->subscribers[i]);
+    for (uint32_t i = 0; i < run->bystander_count; i++)
+        leave(run, &run->bystanders[i]);
+}
