@@ -191,8 +191,7 @@ bool json_open(struct json_document *document, span text)
     if (text.size == 0)
         return false;
     const char *end = text.data + text.size;
-    const char *after_mark = skip_word(text.data, end, SPAN("\xEF\xBB\xBF"));
-    const char *start = skip_space(after_mark ? after_mark : text.data, end);
+    const char *start = skip_space(json_without_mark(text).data, end);
     size_t count;
     const char *after = skip_value(start, end, document->indexed, JSON_INDEX_MAX, &count);
     if (!after || skip_space(after, end) != end)

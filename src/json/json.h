@@ -84,4 +84,20 @@ static inline bool json_is_space(char byte)
     return (uint8_t)byte <= ' ' && (byte == ' ' || byte == '\n' || byte == '\r' || byte == '\t');
 }
 
+static inline span json_trim(span text)
+{
+    while (text.size && json_is_space(text.data[text.size - 1]))
+        text.size--;
+    while (text.size && json_is_space(text.data[0]))
+        text = span_after(text, 1);
+    return text;
+}
+
+/* Drops any UTF-8 byte-order mark. */
+static inline span json_without_mark(span text)
+{
+    span mark = SPAN("\xEF\xBB\xBF");
+    return span_starts_with(text, mark) ? span_after(text, mark.size) : text;
+}
+
 #endif

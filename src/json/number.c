@@ -104,9 +104,6 @@ size_t json_number_read(span text, struct json_number *number)
 
 bool json_number_parse(span text, struct json_number *number)
 {
-    while (text.size && json_is_space(text.data[text.size - 1]))
-        text.size--;
-    while (text.size && json_is_space(text.data[0]))
-        text = span_after(text, 1);
+    text = json_trim(text);
     return text.size && json_number_read(text, number) == text.size;
 }

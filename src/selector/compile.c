@@ -1,0 +1,347 @@
+/* The grammar. Operators wait on a stack until one that binds less tightly comes (Dijkstra's
+ * shunting yard), so that nesting needs no recursion. */
+#include "base/arena.h"
+#include "base/fault.h"
+#include "base/utf8.h"
+#include "selector/builder.h"
+#include "json/path.h"
+
+enum binding {
+    BINDS_OPEN, /* a parenthesis, or a BETWEEN that has not met its AND */
+    BINDS_OR,
+    BINDS_AND,
+    BINDS_NOT,
+    BINDS_COMPARISON,
+    BINDS_SUM,
+    BINDS_PRODUCT,
+    BINDS_SIGN
+};
+
+struct waiting {
+    uint8_t binding;
+    uint8_t operation; /* none, for a parenthesis */
+    uint8_t detail;
+    const char *where;
+    struct instruction *left; /* of AND and OR: the one that may skip the right side */
+};
+
+struct parser {
+    struct lexer lexer;
+    struct builder builder;
+    const struct syntax *syntax;
+    struct waiting *stack; /* with room for every token */
+    size_t depth;
+};
+
+static bool take(struct parser *parser, enum token_kind kind)
+{
+    if (parser->lexer.token.kind != kind)
+        return false;
+    lexer_advance(&parser->lexer);
+    return true;
+}
+
+static void fail_expecting(struct parser *parser, const char *wanted)
+{
+    const struct token *token = &parser->lexer.token;
+    span found = token->kind == TOKEN_END ? SPAN("the end") : token->text;
+    lexer_fail(&parser->lexer, token->text.data, "expected %s, but found %.*s", wanted,
+               SPAN_ARG(found));
+}
+
+static void expect(struct parser *parser, enum token_kind kind, const char *wanted)
+{
+    if (!take(parser, kind))
+        fail_expecting(parser, wanted);
+}
+
+static span expect_string(struct parser *parser)
+{
+    span quoted = parser->lexer.token.text;
+    expect(parser, TOKEN_STRING, "text in single quotes");
+    return parser->lexer.status == WEIR_OK ? quoted : SPAN("''");
+}
+
+/* Takes the current token as an operator. */
+static struct waiting *hold(struct parser *parser, enum binding binding, enum operation operation)
+{
+    const struct token *token = &parser->lexer.token;
+    struct waiting *waiting = &parser->stack[parser->depth++];
+    *waiting = (struct waiting){(uint8_t)binding, (uint8_t)operation, token->detail,
+                                token->text.data, NULL};
+    lexer_advance(&parser->lexer);
+    return waiting;
+}
+
+/* Applies the operators that bind at least this tightly, and returns the next that waits. */
+static struct waiting *reduce(struct parser *parser, enum binding binding)
+{
+    for (; parser->depth; parser->depth--) {
+        struct waiting *top = &parser->stack[parser->depth - 1];
+        if (top->binding < binding)
+            return top;
+        builder_operate(&parser->builder, top->operation, top->detail);
+        if (top->left && parser->lexer.status == WEIR_OK) {
+            top->left->skip_on = top->operation == OPERATION_OR ? VALUE_TRUE : VALUE_FALSE;
+            top->left->skip_count = (uint32_t)(builder_last(&parser->builder) - top->left);
+        }
+    }
+    return NULL;
+}
+
+/* As reduce, before a token that cannot be part of BETWEEN's lower bound. */
+static struct waiting *reduce_past_bound(struct parser *parser, enum binding binding)
+{
+    struct waiting *top = reduce(parser, binding);
+    if (top && top->binding == BINDS_OPEN && top->operation != OPERATION_NONE)
+        fail_expecting(parser, "the AND of BETWEEN");
+    return top;
+}
+
+static struct value read_number(struct parser *parser, bool is_negative)
+{
+    struct token token = parser->lexer.token;
+    expect(parser, TOKEN_NUMBER, "a number, or text in single quotes");
+    if (!token.number.is_integer)
+        return value_of_real(is_negative ? -token.number.real : token.number.real);
+    int64_t integer = token.number.integer;
+    if (integer == INT64_MIN && !is_negative)
+        lexer_fail(&parser->lexer, token.text.data, LEXER_TOO_LARGE);
+    return value_of_integer(is_negative && integer != INT64_MIN ? -integer : integer);
+}
+
+/* In `state = "ON"` and `office = "New York"` the quotes make a property of what was surely meant
+ * as text. They are taken at their word only where they are needed for punctuation, as in "x-unit",
+ * or where the left side has them too. */
+static void check_quoted_name(struct parser *parser)
+{
+    const struct waiting *top = parser->depth ? &parser->stack[parser->depth - 1] : NULL;
+    if (!top || top->operation != OPERATION_COMPARE ||
+        !(top->detail & (ORDER_SAME | ORDER_DIFFERENT)) ||
+        *parser->builder.terms[parser->builder.depth - 1].where == '"')
+        return;
+    span quoted = parser->lexer.token.text;
+    span name = json_string_inside(quoted);
+    if (json_name_size(name) == name.size || memchr(name.data, ' ', name.size))
+        lexer_fail(&parser->lexer, quoted.data,
+                   "text goes in single quotes, as in '%.*s'; if you mean the property of that "
+                   "name, put it in parentheses",
+                   SPAN_ARG(name));
+}
+
+/* Returns true if the sign was that of a number, which it has read. */
+static bool read_sign(struct parser *parser)
+{
+    struct waiting *sign = hold(parser, BINDS_SIGN, OPERATION_CALCULATE);
+    bool is_constant = parser->lexer.token.kind == TOKEN_NUMBER;
+    parser->depth -= is_constant;
+    /* Otherwise -x is 0 - x. */
+    builder_push(&parser->builder, sign->where, SOURCE_CONSTANT,
+                 is_constant ? read_number(parser, sign->detail == '-') : value_of_integer(0));
+    return is_constant;
+}
+
+/* Reads where a term is due. Returns false if it has read only what goes before one. */
+static bool read_term(struct parser *parser)
+{
+    struct builder *builder = &parser->builder;
+    const struct token *token = &parser->lexer.token;
+    const char *where = token->text.data;
+    switch (token->kind) {
+    case TOKEN_OPEN:
+        hold(parser, BINDS_OPEN, OPERATION_NONE);
+        return false;
+    case TOKEN_NOT:
+        hold(parser, BINDS_NOT, OPERATION_NOT);
+        return false;
+    case TOKEN_SUM:
+        return read_sign(parser);
+    case TOKEN_NUMBER:
+        builder_push(builder, where, SOURCE_CONSTANT, read_number(parser, false));
+        return true;
+    case TOKEN_STRING:
+        builder_push(builder, where, SOURCE_CONSTANT, builder_unquote(builder, token->text));
+        break;
+    case TOKEN_TRUE:
+    case TOKEN_FALSE:
+        builder_push(builder, where, SOURCE_CONSTANT,
+                     (struct value){.type = token->kind == TOKEN_TRUE});
+        break;
+    case TOKEN_QUOTED_NAME:
+        check_quoted_name(parser);
+        __attribute__((fallthrough));
+    case TOKEN_NAME:
+        builder_push_name(builder, token, parser->syntax);
+        break;
+    case TOKEN_NULL:
+        lexer_fail(&parser->lexer, where,
+                   "NULL compares with nothing; write IS NULL or IS NOT NULL");
+        break;
+    default:
+        fail_expecting(parser, "a name or a value");
+    }
+    lexer_advance(&parser->lexer);
+    return true;
+}
+
+static void read_list(struct parser *parser)
+{
+    struct builder *builder = &parser->builder;
+    const struct token *token = &parser->lexer.token;
+    builder_operate(builder, OPERATION_IN, 0);
+    struct instruction *head = builder_last(builder);
+    expect(parser, TOKEN_OPEN, "a list in parentheses");
+    do {
+        if (token->kind == TOKEN_STRING) {
+            builder_add_item(builder, head, builder_unquote(builder, expect_string(parser)));
+        } else {
+            bool is_negative = token->detail == '-';
+            take(parser, TOKEN_SUM);
+            builder_add_item(builder, head, read_number(parser, is_negative));
+        }
+    } while (take(parser, TOKEN_COMMA));
+    expect(parser, TOKEN_CLOSE, "a comma or a closing parenthesis");
+}
+
+static void read_pattern(struct parser *parser)
+{
+    span pattern = expect_string(parser);
+    span escape = {0};
+    if (take(parser, TOKEN_ESCAPE)) {
+        span quoted = expect_string(parser);
+        struct value unquoted = builder_unquote(&parser->builder, quoted);
+        uint32_t code;
+        escape = value_bytes(&unquoted);
+        if (escape.size == 0 || utf8_decode(escape, &code) != escape.size)
+            lexer_fail(&parser->lexer, quoted.data, "an escape is exactly one character");
+    }
+    builder_push_pattern(&parser->builder, pattern, escape);
+    builder_operate(&parser->builder, OPERATION_LIKE, 0);
+}
+
+/* IS NULL, BETWEEN, IN, LIKE, or the opposite of one. Returns whether a term is due. */
+static bool read_predicate(struct parser *parser)
+{
+    reduce_past_bound(parser, BINDS_COMPARISON);
+    bool is_null_test = take(parser, TOKEN_IS);
+    bool is_negated = take(parser, TOKEN_NOT);
+    if (is_null_test) {
+        expect(parser, TOKEN_NULL, "NULL or NOT NULL after IS");
+        builder_operate(&parser->builder, OPERATION_IS_NULL, 0);
+    } else if (parser->lexer.token.kind == TOKEN_BETWEEN) {
+        hold(parser, BINDS_OPEN, is_negated ? OPERATION_OUTSIDE : OPERATION_BETWEEN);
+        return true;
+    } else if (take(parser, TOKEN_IN)) {
+        read_list(parser);
+    } else if (take(parser, TOKEN_LIKE)) {
+        read_pattern(parser);
+    } else {
+        fail_expecting(parser, is_negated ? "BETWEEN, IN or LIKE after NOT"
+                                          : "an operator such as =, AND or OR");
+    }
+    if (is_negated)
+        builder_operate(&parser->builder, OPERATION_NOT, 0);
+    return false;
+}
+
+static void read_connective(struct parser *parser, bool is_and)
+{
+    enum binding binding = is_and ? BINDS_AND : BINDS_OR;
+    struct waiting *top = is_and ? reduce(parser, binding) : reduce_past_bound(parser, binding);
+    if (top && top->operation >= OPERATION_BETWEEN) {
+        top->binding = BINDS_COMPARISON;
+        lexer_advance(&parser->lexer);
+        return;
+    }
+    struct instruction *left = builder_end_condition(&parser->builder);
+    hold(parser, binding, is_and ? OPERATION_AND : OPERATION_OR)->left = left;
+}
+
+/* Reads what follows a term. Returns whether another is due. */
+static bool read_operator(struct parser *parser)
+{
+    const struct token *token = &parser->lexer.token;
+    enum binding binding = token->kind == TOKEN_SUM ? BINDS_SUM : BINDS_PRODUCT;
+    switch (token->kind) {
+    case TOKEN_SUM:
+    case TOKEN_PRODUCT:
+        reduce(parser, binding);
+        hold(parser, binding, OPERATION_CALCULATE);
+        return true;
+    case TOKEN_COMPARISON:
+        reduce_past_bound(parser, BINDS_COMPARISON);
+        hold(parser, BINDS_COMPARISON, OPERATION_COMPARE);
+        return true;
+    case TOKEN_AND:
+    case TOKEN_OR:
+        read_connective(parser, token->kind == TOKEN_AND);
+        return true;
+    case TOKEN_CLOSE:
+        if (reduce_past_bound(parser, BINDS_OR))
+            parser->depth--;
+        else
+            lexer_fail(&parser->lexer, token->text.data, "this parenthesis closes nothing");
+        lexer_advance(&parser->lexer);
+        return false;
+    default:
+        return read_predicate(parser);
+    }
+}
+
+static void parse(struct parser *parser)
+{
+    struct lexer *lexer = &parser->lexer;
+    bool is_term_due = true;
+    lexer_advance(lexer);
+    while (lexer->status == WEIR_OK && (is_term_due || lexer->token.kind != TOKEN_END))
+        is_term_due = is_term_due ? !read_term(parser) : read_operator(parser);
+    const struct waiting *open = reduce_past_bound(parser, BINDS_OR);
+    if (open)
+        lexer_fail(lexer, open->where, "this parenthesis is never closed");
+    builder_end_condition(&parser->builder);
+}
+
+/* Checks every token, and counts them. */
+static size_t survey(struct lexer *lexer)
+{
+    span text = lexer->text;
+    if (text.size > SELECTOR_TEXT_MAX)
+        lexer_exceed(lexer, text.data + SELECTOR_TEXT_MAX, SELECTOR_TEXT_MAX, "bytes");
+    else if (!utf8_is_text(text))
+        lexer_fail(lexer, text.data + utf8_text_size(text), "a byte here is NUL or is not UTF-8");
+    size_t count = 0;
+    for (lexer_advance(lexer); lexer->token.kind != TOKEN_END; lexer_advance(lexer))
+        count++;
+    return count;
+}
+
+weir_status selector_compile(struct heap *heap, enum heap_use use, span text,
+                             const struct syntax *syntax, struct selector **selector,
+                             weir_fault *fault)
+{
+    *selector = NULL;
+    text = json_without_mark(text);
+    if (text.size == 0)
+        return WEIR_OK;
+    const struct lexer start = {.text = text, .token.text = {text.data, 0}, .fault = fault};
+    struct parser parser = {.lexer = start, .builder.lexer = &parser.lexer, .syntax = syntax};
+    size_t token_count = survey(&parser.lexer);
+    if (parser.lexer.status != WEIR_OK || token_count == 0)
+        return parser.lexer.status;
+
+    struct arena scratch = {.heap = heap, .use = use};
+    struct builder *builder = &parser.builder;
+    parser.lexer = start;
+    parser.stack = arena_alloc(&scratch, (token_count + 1) * sizeof *parser.stack);
+    builder->code = arena_alloc(&scratch, (token_count + 1) * sizeof *builder->code);
+    builder->text = arena_alloc(&scratch, text.size);
+    if (parser.stack && builder->code && builder->text) {
+        parse(&parser);
+        if (parser.lexer.status == WEIR_OK)
+            *selector = builder_finish(builder, heap, use);
+    }
+    arena_release(&scratch);
+    if (parser.lexer.status == WEIR_OK && !*selector)
+        return fault_set(fault, WEIR_NO_MEMORY, "no memory for the selector");
+    return parser.lexer.status;
+}

@@ -1,0 +1,10 @@
+/* Running a selector from its text. */
+#ifndef SELECTOR_OUTCOME_H
+#define SELECTOR_OUTCOME_H
+
+#include "selector/selector.h"
+
+/* "true", "false", "unknown", "invalid" or "limit". The last two come with a fault. */
+const char *outcome_of(span text, const struct syntax *, struct selector_subject *, weir_fault *);
+
+#endif
