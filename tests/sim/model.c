@@ -1,0 +1,231 @@
+#include "model.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+static const char *const topics[KIND_COUNT] = {"site/up/data/", "site/up/alarm/", "site/job/",
+                                               "site/state/"};
+static const char *const colours[COLOUR_COUNT] = {"red", "green", "blue", "grey"};
+
+/* Which message: each payload begins with these. */
+struct mark {
+    size_t sensor;
+    size_t number;
+};
+
+void verdict_add(struct verdict *verdict, enum breach breach, const char *format, ...)
+{
+    if (!verdict->breaches) {
+        va_list arguments;
+        va_start(arguments, format);
+        vsnprintf(verdict->first, sizeof verdict->first, format, arguments);
+        va_end(arguments);
+    }
+    verdict->breaches |= breach;
+}
+
+void outlet_add_reader(struct outlet *outlet, const struct peer *peer, unsigned wanted_colours)
+{
+    outlet->readers[outlet->reader_count].peer = peer;
+    outlet->readers[outlet->reader_count++].colours = wanted_colours;
+}
+
+static enum colour colour_of(size_t number)
+{
+    return (enum colour)((number * 7 + number / 5) % COLOUR_COUNT);
+}
+
+static enum kind kind_of(const struct letter *letter)
+{
+    enum kind kind = KIND_DATA;
+    while (kind < KIND_STATE && !span_starts_with(letter->publish.topic, span_of(topics[kind])))
+        kind++;
+    return kind;
+}
+
+void model_publish(struct model *model, size_t sensor, enum kind kind, size_t padding_bytes,
+                   uint8_t qos)
+{
+    struct peer *peer = &model->sensors[sensor]->peer;
+    size_t number = peer->outbox.count;
+    char topic[32];
+    snprintf(topic, sizeof topic, "%s%zu", topics[kind], sensor);
+    char *payload = sim_resize(NULL, 64 + padding_bytes);
+    size_t size =
+        (size_t)snprintf(payload, 64, "{\"mark\":\"%zu.%zu\",\"colour\":\"%s\",\"pad\":\"", sensor,
+                         number, colours[colour_of(number)]);
+    for (size_t i = 0; i < padding_bytes; i++)
+        payload[size++] = (char)('a' + (number + i + i / 251) % 26);
+    span_copy(payload + size, SPAN("\"}"));
+    peer_post(peer, &(struct publish){.topic = span_of(topic),
+                                      .payload = {payload, size + 2},
+                                      .qos = qos,
+                                      .retain = kind == KIND_STATE});
+    free(payload);
+}
+
+/* The message that a sensor sent, of which this is a true copy; else NULL. */
+static const struct letter *original_of(const struct model *model, const struct letter *copy,
+                                        struct mark *mark)
+{
+    const span start = SPAN("{\"mark\":\"");
+    if (!span_starts_with(copy->publish.payload, start))
+        return NULL;
+    char *end = NULL;
+    mark->sensor = strtoul(copy->publish.payload.data + start.size, &end, 10);
+    mark->number = strtoul(end + (*end == '.'), NULL, 10);
+    if (mark->sensor >= model->sensor_count ||
+        mark->number >= model->sensors[mark->sensor]->peer.sent_count)
+        return NULL;
+    const struct letter *sent = &model->sensors[mark->sensor]->peer.outbox.items[mark->number];
+    bool is_same = span_equal(sent->publish.topic, copy->publish.topic) &&
+                   span_equal(sent->publish.payload, copy->publish.payload);
+    return is_same ? sent : NULL;
+}
+
+/* At QoS 1 a broker may take a message, and refuse the same again when it is resent. */
+static bool is_surely_refused(const struct letter *sent)
+{
+    return REASON_IS_FAILURE(sent->reason) && (sent->publish.qos == 2 || sent->sends == 1);
+}
+
+/* An MQTT 5 sensor may have missed a refusal, and so resent a message after the next was taken. */
+static bool may_enter_late(const struct model *model, struct mark mark)
+{
+    const struct peer *sensor = &model->sensors[mark.sensor]->peer;
+    return model->may_refuse && sensor->version == MQTT_5 &&
+           sensor->outbox.items[mark.number].sends > 1;
+}
+
+static bool may_arrive_late(const struct model *model, const struct outlet *outlet,
+                            const struct letter *sent, struct mark mark)
+{
+    bool may_repeat = sent->publish.qos == 1 && sent->sends > 1;
+    /* One reader may get what another got before, or did not finish. */
+    if (outlet->reader_count > 1 && (may_repeat || !outlet->is_once_only))
+        return true;
+    return may_enter_late(model, mark);
+}
+
+/* A live copy of a refused message may overtake a subscriber's backlog. */
+static bool may_arrive_early(const struct model *model, const struct outlet *outlet,
+                             const struct letter *sent)
+{
+    return model->may_refuse && outlet->is_subscription && sent->publish.qos == 1 &&
+           (sent->sends > 1 || !letter_is_accepted(sent));
+}
+
+static void judge_reader(const struct model *model, const struct outlet *outlet, size_t reader,
+                         unsigned *const arrivals[], struct verdict *verdict)
+{
+    const struct peer *peer = outlet->readers[reader].peer;
+    size_t latest[MODEL_SENSORS_MAX] = {0};
+    for (size_t i = 0; i < peer->inbox.count; i++) {
+        struct mark mark;
+        const struct letter *sent = original_of(model, &peer->inbox.items[i], &mark);
+        if (!sent) {
+            verdict_add(verdict, BREACH_DAMAGED, "%s got what nobody sent: %.60s", peer->name,
+                        peer->inbox.items[i].publish.payload.data);
+            continue;
+        }
+        enum breach breach = 0;
+        const char *how = NULL;
+        bool is_repeat = arrivals[mark.sensor][mark.number]++ > 0;
+        bool is_live = outlet->is_subscription && sent->publish.qos == 1;
+        if (!(outlet->kinds & BIT(kind_of(sent))) ||
+            !(outlet->readers[reader].colours & BIT(colour_of(mark.number))))
+            breach = BREACH_STRAY, how = "without selecting it";
+        else if (is_surely_refused(sent) && !is_live)
+            breach = BREACH_STRAY, how = "though it was refused";
+        else if (is_repeat && outlet->is_once_only && sent->publish.qos == 2)
+            breach = BREACH_REPEATED, how = "a second time";
+        else if (!is_repeat && mark.number < latest[mark.sensor] &&
+                 !may_arrive_late(model, outlet, sent, mark))
+            breach = BREACH_REORDERED, how = "after a later one";
+        if (how)
+            verdict_add(verdict, breach, "%s got %zu.%zu %s, at %lu ms", peer->name, mark.sensor,
+                        mark.number, how, (unsigned long)peer->inbox.items[i].at_ms);
+        if (!may_arrive_early(model, outlet, sent))
+            latest[mark.sensor] = MAX(latest[mark.sensor], mark.number);
+    }
+}
+
+static void judge_outlet(const struct model *model, const struct outlet *outlet,
+                         struct verdict *verdict)
+{
+    unsigned *arrivals[MODEL_SENSORS_MAX] = {0};
+    for (size_t sensor = 0; sensor < model->sensor_count; sensor++)
+        arrivals[sensor] = sim_zeroed(model->sensors[sensor]->peer.outbox.count * sizeof(unsigned));
+    unsigned wanted_colours = 0;
+    for (size_t reader = 0; reader < outlet->reader_count; reader++) {
+        judge_reader(model, outlet, reader, arrivals, verdict);
+        wanted_colours |= outlet->readers[reader].colours;
+    }
+    for (size_t sensor = 0; sensor < model->sensor_count; sensor++) {
+        const struct letters *outbox = &model->sensors[sensor]->peer.outbox;
+        for (size_t number = 0; number < outbox->count; number++) {
+            const struct letter *sent = &outbox->items[number];
+            if (!arrivals[sensor][number] && letter_is_accepted(sent) &&
+                (outlet->kinds & BIT(kind_of(sent))) && (wanted_colours & BIT(colour_of(number))))
+                verdict_add(verdict, BREACH_LOST,
+                            "%zu.%zu, acknowledged at %lu ms, never reached %s", sensor, number,
+                            (unsigned long)sent->at_ms, outlet->name);
+        }
+        free(arrivals[sensor]);
+    }
+}
+
+void model_judge(const struct model *model, struct verdict *verdict)
+{
+    for (size_t i = 0; i < model->outlet_count; i++)
+        judge_outlet(model, &model->outlets[i], verdict);
+    for (size_t sensor = 0; sensor < model->sensor_count; sensor++) {
+        const struct peer *peer = &model->sensors[sensor]->peer;
+        if (peer->done_count < peer->outbox.count)
+            verdict_add(verdict, BREACH_STALLED, "%zu.%zu was never answered", sensor,
+                        peer->done_count);
+        for (size_t number = 0; number < peer->done_count && !model->may_refuse; number++) {
+            if (!letter_is_accepted(&peer->outbox.items[number]))
+                verdict_add(verdict, BREACH_MISCONDUCT, "%zu.%zu was refused for no cause", sensor,
+                            number);
+        }
+    }
+}
+
+/* One more than the number of the sensor's last accepted state; or 0. */
+static size_t last_state(const struct model *model, size_t sensor)
+{
+    const struct letters *outbox = &model->sensors[sensor]->peer.outbox;
+    size_t count = outbox->count;
+    while (count && !(kind_of(&outbox->items[count - 1]) == KIND_STATE &&
+                      letter_is_accepted(&outbox->items[count - 1])))
+        count--;
+    return count;
+}
+
+void model_judge_retained(const struct model *model, const struct peer *peer,
+                          struct verdict *verdict)
+{
+    bool is_held[MODEL_SENSORS_MAX] = {0};
+    for (size_t i = 0; i < peer->inbox.count; i++) {
+        struct mark mark;
+        const struct letter *sent = original_of(model, &peer->inbox.items[i], &mark);
+        if (!sent || !peer->inbox.items[i].publish.retain) {
+            verdict_add(verdict, BREACH_DAMAGED, "a retained message is not as it was sent");
+            continue;
+        }
+        if (is_surely_refused(sent))
+            verdict_add(verdict, BREACH_STRAY, "%zu.%zu is retained though it was refused",
+                        mark.sensor, mark.number);
+        /* At QoS 1 a resend replaces a later message, if that was not resent too. */
+        bool may_be_late =
+            may_enter_late(model, mark) || (sent->publish.qos == 1 && sent->sends > 1);
+        is_held[mark.sensor] = may_be_late || mark.number + 1 >= last_state(model, mark.sensor);
+    }
+    for (size_t sensor = 0; sensor < model->sensor_count; sensor++) {
+        if (!is_held[sensor] && last_state(model, sensor))
+            verdict_add(verdict, BREACH_LOST, "%zu.%zu is not the retained message", sensor,
+                        last_state(model, sensor) - 1);
+    }
+}

@@ -1,0 +1,81 @@
+/* The reference model. It knows only what the sensors were told and what the readers got, and says
+ * whether a broker that kept its promises could have done that. */
+#ifndef TESTS_SIM_MODEL_H
+#define TESTS_SIM_MODEL_H
+
+#include "client.h"
+
+enum {
+    MODEL_SENSORS_MAX = 4,
+    MODEL_OUTLETS_MAX = 6,
+    MODEL_READERS_MAX = 3,
+};
+
+/* A message's kind decides its topic. */
+enum kind {
+    KIND_DATA,  /* site/up/data/SENSOR */
+    KIND_ALARM, /* site/up/alarm/SENSOR */
+    KIND_JOB,   /* site/job/SENSOR */
+    KIND_STATE, /* site/state/SENSOR, retained */
+    KIND_COUNT
+};
+
+/* Its colour is the field "colour" of its payload, for selectors. */
+enum colour {
+    COLOUR_RED,
+    COLOUR_GREEN,
+    COLOUR_BLUE,
+    COLOUR_GREY,
+    COLOUR_COUNT
+};
+
+#define BIT(number) (1U << (number))
+#define ALL_COLOURS (BIT(COLOUR_COUNT) - 1)
+
+enum breach {
+    BREACH_LOST = BIT(0),
+    BREACH_REPEATED = BIT(1),
+    BREACH_REORDERED = BIT(2),
+    BREACH_DAMAGED = BIT(3),
+    BREACH_STRAY = BIT(4), /* a message arrived that was refused, or not selected */
+    BREACH_STALLED = BIT(5),
+    BREACH_SPACE = BIT(6),
+    BREACH_MISCONDUCT = BIT(7),
+};
+
+struct verdict {
+    unsigned breaches;
+    char first[512];
+};
+
+/* Somewhere that every accepted message of some kinds must come out, to one of its readers. */
+struct outlet {
+    const char *name;
+    unsigned kinds;
+    bool is_once_only;    /* for what was published at QoS 2 */
+    bool is_subscription; /* which also hears, live, a QoS 1 message that is refused */
+    struct {
+        const struct peer *peer;
+        unsigned colours;
+    } readers[MODEL_READERS_MAX];
+    size_t reader_count;
+};
+
+struct model {
+    struct client *sensors[MODEL_SENSORS_MAX];
+    size_t sensor_count;
+    struct outlet outlets[MODEL_OUTLETS_MAX];
+    size_t outlet_count;
+    bool may_refuse; /* the sensors' broker has had cause to */
+};
+
+void verdict_add(struct verdict *, enum breach, const char *format, ...) PRINTF_LIKE(3);
+
+void outlet_add_reader(struct outlet *, const struct peer *, unsigned colours);
+void model_publish(struct model *, size_t sensor, enum kind, size_t padding_bytes, uint8_t qos);
+/* Judges the run as if it were over. */
+void model_judge(const struct model *, struct verdict *);
+/* Judges what a new subscriber to site/state/# got, once the sensors were done. */
+void model_judge_retained(const struct model *, const struct peer *, struct verdict *);
+
+#endif

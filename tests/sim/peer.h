@@ -1,0 +1,96 @@
+/* What a simulated client and a mock upstream share: one connection, and both halves of an MQTT
+ * session that never forgets. It reuses packet identifiers as soon as the standard allows. */
+#ifndef TESTS_SIM_PEER_H
+#define TESTS_SIM_PEER_H
+
+#include "mqtt/packet.h"
+#include "rig.h"
+
+enum {
+    PEER_WINDOW_MAX = 64
+};
+
+/* A message that was received, or is to be sent. */
+struct letter {
+    struct publish publish; /* a NUL follows its topic, and its payload */
+    char *bytes;
+    uint64_t at_ms; /* when it arrived, or was answered */
+    enum {
+        LETTER_UNANSWERED,
+        LETTER_RELEASING, /* between PUBREC and PUBCOMP */
+        LETTER_DONE
+    } state;
+    uint8_t reason; /* in its PUBACK or PUBREC */
+    unsigned sends;
+};
+
+struct letters {
+    struct letter *items;
+    size_t count;
+};
+
+struct buffer {
+    char *bytes;
+    size_t size;
+    size_t capacity;
+};
+
+struct peer {
+    struct rig *rig;
+    struct sim_node *node;
+    weir_port *port;
+    const char *name;
+    uint8_t version;
+    unsigned window; /* of its own publishes */
+    bool holds_acks; /* takes messages and never acknowledges them */
+    bool stops_reading;
+
+    weir_handle socket;
+    unsigned watched;
+    bool is_ready; /* the connection has had its CONNACK */
+    uint64_t heard_ms;
+    struct buffer input;
+    struct buffer output;
+
+    struct letters inbox; /* without the repeats that QoS 2 exists to remove */
+    struct letters outbox;
+    size_t done_count; /* so many at the front of the outbox are finished */
+    size_t sent_count;
+    size_t letter_by_id[PEER_WINDOW_MAX + 1]; /* one more than the index, or 0 */
+    uint8_t held_ids[(UINT16_MAX + 1) / 8];   /* between PUBLISH and PUBREL */
+    size_t held_count;
+};
+
+/* Queues a packet: `write` is a function such as ack_write, and the rest are its arguments. */
+#define PEER_SEND(peer, write, ...)                                                                \
+    do {                                                                                           \
+        struct writer writer_ = {0};                                                               \
+        write(&writer_, __VA_ARGS__);                                                              \
+        writer_ = (struct writer){peer_reserve(peer, writer_.size), 0};                            \
+        write(&writer_, __VA_ARGS__);                                                              \
+    } while (0)
+
+void peer_init(struct peer *, struct rig *, const char *name);
+void peer_release(void *peer);
+char *peer_reserve(struct peer *, size_t size);
+/* Copies the message into the outbox. */
+void peer_post(struct peer *, const struct publish *);
+
+/* Gives each whole packet that has arrived to `handle`, which may close the connection. */
+void peer_read(struct peer *, void (*handle)(struct peer *, const struct frame *));
+/* Sends what it can, the outbox included, and watches the socket. */
+void peer_write(struct peer *);
+void peer_close(struct peer *);
+
+/* Marks the connection ready, and resends what is unfinished. */
+void peer_resume(struct peer *, bool has_session);
+/* Takes a PUBLISH into the inbox unless `reason` is a failure, and answers it. */
+void peer_accept(struct peer *, const struct publish *, uint8_t reason);
+/* Handles PUBACK, PUBREC, PUBREL and PUBCOMP; any other packet is a complaint. */
+void peer_handle_ack(struct peer *, const struct frame *);
+/* Complains, and closes the connection, unless `is_parsed`; which it returns. */
+bool peer_check(struct peer *, bool is_parsed, const struct packet_fault *);
+
+bool letter_is_accepted(const struct letter *);
+
+#endif

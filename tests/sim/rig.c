@@ -1,0 +1,164 @@
+#include "rig.h"
+
+#include <sanitizer/asan_interface.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#define CONFIG_PATH "/etc/weir.json"
+
+enum {
+    SCRATCH_BYTES = 256 * KIB
+};
+
+struct possession {
+    struct list link;
+    void (*release)(void *);
+    max_align_t bytes[];
+};
+
+static const weir_options options = {
+    .config_path = CONFIG_PATH, .default_data_dir = RIG_DATA_DIR, .log_level = WEIR_LOG_INFO};
+
+struct rig *rig_create(uint64_t seed)
+{
+    struct rig *rig = sim_zeroed(sizeof *rig);
+    rig->world = sim_create(seed);
+    sim_set_tracing(rig->world, getenv("WEIR_SIM_TRACE") != NULL);
+    list_init(&rig->possessions);
+    return rig;
+}
+
+void rig_destroy(struct rig *rig)
+{
+    sim_destroy(rig->world);
+    LIST_EACH (link, &rig->possessions) {
+        struct possession *possession = OWNER_OF(link, struct possession, link);
+        if (possession->release)
+            possession->release(possession->bytes);
+        free(possession);
+    }
+    free(rig);
+}
+
+void *rig_alloc(struct rig *rig, size_t size, void (*release)(void *))
+{
+    struct possession *possession = sim_zeroed(sizeof *possession + size);
+    possession->release = release;
+    list_append(&rig->possessions, &possession->link);
+    return possession->bytes;
+}
+
+void rig_complain(struct rig *rig, const char *format, ...)
+{
+    if (rig->complaint[0])
+        return;
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(rig->complaint, sizeof rig->complaint, format, arguments);
+    va_end(arguments);
+}
+
+static void release_broker(void *broker)
+{
+    free(((struct broker *)broker)->region);
+}
+
+struct broker *broker_add(struct rig *rig, const char *name)
+{
+    struct broker *broker = rig_alloc(rig, sizeof *broker, release_broker);
+    broker->rig = rig;
+    broker->node = sim_add_node(rig->world, name);
+    return broker;
+}
+
+static void resize_region(struct broker *broker, size_t size_bytes)
+{
+    free(broker->region);
+    broker->region = sim_resize(NULL, size_bytes);
+    broker->region_bytes = size_bytes;
+}
+
+void broker_configure(struct broker *broker, const char *format, ...)
+{
+    char members[4096];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(members, sizeof members, format, arguments);
+    va_end(arguments);
+
+    char text[sizeof members + 128];
+    snprintf(text, sizeof text,
+             "{%s'listeners': [{'url': 'mqtt://0.0.0.0:%d', 'anonymous': true}], %s}",
+             strstr(members, "'memory'") ? "" : "'memory': '2MB', ", RIG_PORT, members);
+    for (char *at = text; *at; at++)
+        *at = (char)(*at == '\'' ? '"' : *at == '`' ? '\'' : *at);
+    sim_write_file(broker->node, CONFIG_PATH, span_of(text));
+    sim_trace(broker->node, "configuration: %s", text);
+    broker->region_bytes = 0;
+}
+
+static weir_status begin_serving(struct broker *broker)
+{
+    weir_port *port = sim_port(broker->node);
+    if (!broker->region_bytes) {
+        size_t size_bytes = 0;
+        resize_region(broker, SCRATCH_BYTES);
+        broker->region_bytes = 0;
+        weir_status status = weir_measure(port, &options, broker->region, SCRATCH_BYTES,
+                                          &size_bytes, &broker->fault);
+        if (status != WEIR_OK)
+            return status;
+        resize_region(broker, size_bytes);
+    }
+    ASAN_UNPOISON_MEMORY_REGION(broker->region, broker->region_bytes);
+    weir_broker *running = NULL;
+    weir_status status =
+        weir_start(port, &options, broker->region, broker->region_bytes, &running, &broker->fault);
+    broker->running = status == WEIR_OK ? running : NULL;
+    return status;
+}
+
+static bool take_turn(void *context)
+{
+    struct broker *broker = context;
+    if (!broker->running) {
+        broker->status = begin_serving(broker);
+        if (broker->status != WEIR_OK) {
+            sim_trace(broker->node, "cannot start: %s", broker->fault.text);
+            return false;
+        }
+    }
+    if (broker->is_stopping)
+        weir_stop(broker->running);
+    broker->is_stopping = false;
+    if (weir_turn(broker->running, -1))
+        return true;
+
+    broker->status = weir_close(broker->running, &broker->fault);
+    const struct sim_counts *counts = sim_counts(broker->node);
+    if (counts->open_files || counts->open_sockets)
+        rig_complain(broker->rig, "a closed broker left %zu files and %zu sockets open",
+                     counts->open_files, counts->open_sockets);
+    return false;
+}
+
+void broker_start(struct broker *broker)
+{
+    sim_trace(broker->node, "starts");
+    broker->running = NULL;
+    broker->is_stopping = false;
+    sim_start(broker->node, take_turn, broker);
+}
+
+void broker_stop(struct broker *broker)
+{
+    sim_trace(broker->node, "is told to stop");
+    broker->is_stopping = true;
+    sim_wake(broker->node);
+}
+
+bool broker_is_serving(const struct broker *broker)
+{
+    return sim_is_running(broker->node) && broker->running;
+}

@@ -1,0 +1,171 @@
+#include "upstream.h"
+
+static void send_connack(struct upstream *upstream, struct connack connack)
+{
+    const struct script *script = &upstream->script;
+    char properties[16];
+    struct writer writer = {properties, 0};
+    if (script->receive_maximum)
+        property_write_number(&writer, PROPERTY_RECEIVE_MAXIMUM, script->receive_maximum);
+    if (script->maximum_packet_bytes)
+        property_write_number(&writer, PROPERTY_MAXIMUM_PACKET_SIZE, script->maximum_packet_bytes);
+    if (script->declares_no_qos2)
+        property_write_number(&writer, PROPERTY_MAXIMUM_QOS, 1);
+    connack.properties.bytes = (span){properties, writer.size};
+    PEER_SEND(&upstream->peer, connack_write, upstream->peer.version, &connack);
+}
+
+static void handle_connect(struct upstream *upstream, const struct connect *connect)
+{
+    struct peer *peer = &upstream->peer;
+    const struct script *script = &upstream->script;
+    peer->version = script->lacks_mqtt5 ? MQTT_3_1_1 : connect->version;
+    uint8_t reason =
+        peer->version == connect->version ? script->connack_reason : REASON_UNSUPPORTED_VERSION;
+    if (reason != REASON_SUCCESS) {
+        send_connack(upstream, (struct connack){.reason = reason});
+        peer_write(peer);
+        peer_close(peer);
+        return;
+    }
+
+    span id = {connect->client_id.data,
+               MIN(connect->client_id.size, sizeof upstream->client_id - 1)};
+    bool has_session = upstream->has_session && !connect->is_clean && !script->forgets_sessions &&
+                       span_equal(id, span_of(upstream->client_id));
+    *span_copy(upstream->client_id, id) = '\0';
+    upstream->has_session =
+        connect->version == MQTT_5
+            ? properties_number(&connect->properties, PROPERTY_SESSION_EXPIRY, 0) > 0
+            : !connect->is_clean;
+    sim_trace(peer->node, "gets CONNECT from %s%s, %s session", upstream->client_id,
+              connect->is_clean ? ", clean" : "", has_session ? "old" : "new");
+    send_connack(upstream, (struct connack){.has_session = has_session});
+    peer_resume(peer, has_session);
+}
+
+static void measure_flow(struct upstream *upstream)
+{
+    uint64_t second = sim_now_ms(upstream->peer.rig->world) / SECOND_MS;
+    upstream->this_second = second == upstream->second ? upstream->this_second + 1 : 1;
+    upstream->second = second;
+    upstream->peak_per_second = MAX(upstream->peak_per_second, upstream->this_second);
+    upstream->peak_in_flight =
+        MAX(upstream->peak_in_flight, upstream->peer.held_count + upstream->answered);
+}
+
+static void handle_publish(struct upstream *upstream, const struct publish *publish)
+{
+    struct peer *peer = &upstream->peer;
+    const struct script *script = &upstream->script;
+    bool is_poison = script->poison && span_starts_with(publish->payload, span_of(script->poison));
+    upstream->poisonings += is_poison;
+    if ((is_poison && !script->poison_reason) || (publish->retain && script->closes_on_retain) ||
+        (publish->qos == 2 && (script->closes_on_qos2 || script->declares_no_qos2))) {
+        peer_write(peer);
+        peer_close(peer);
+        return;
+    }
+    if (upstream->packets[PACKET_PUBLISH] == script->ignored_publish ||
+        (publish->qos == 2 && script->ignores_qos2))
+        return;
+
+    size_t taken = peer->inbox.count;
+    peer_accept(peer, publish, is_poison ? script->poison_reason : script->publish_reason);
+    upstream->answered += publish->qos == 1;
+    measure_flow(upstream);
+    if (script->echoes && upstream->packets[PACKET_SUBSCRIBE] && peer->inbox.count > taken) {
+        struct publish echo = *publish;
+        echo.qos = 1;
+        peer_post(peer, &echo);
+    }
+}
+
+static void handle_subscribe(struct peer *peer, const struct listing *listing)
+{
+    char granted[16] = {0};
+    struct reader reader = reader_of(listing->items);
+    size_t count = MIN(listing->count, sizeof granted);
+    for (size_t i = 0; i < count; i++) {
+        read_sized(&reader);
+        granted[i] = (char)(read_u8(&reader) & OPTION_QOS);
+    }
+    struct listing answer = {.id = listing->id, .items = {granted, count}};
+    PEER_SEND(peer, listing_write, peer->version, PACKET_SUBACK, &answer);
+}
+
+static void handle_packet(struct peer *peer, const struct frame *frame)
+{
+    struct upstream *upstream = OWNER_OF(peer, struct upstream, peer);
+    struct packet_fault fault;
+    upstream->packets[frame->type]++;
+    if (frame->type == PACKET_CONNECT) {
+        upstream->connect_gap_ms = sim_now_ms(peer->rig->world) - upstream->connected_ms;
+        upstream->connected_ms += upstream->connect_gap_ms;
+    }
+    if (upstream->script.is_silent)
+        return;
+    if (frame->type == upstream->script.closing_packet || frame->type == PACKET_DISCONNECT) {
+        peer_close(peer);
+    } else if (frame->type == PACKET_CONNECT && !peer->is_ready) {
+        struct connect connect;
+        if (peer_check(peer, connect_parse(frame, &connect, &fault), &fault))
+            handle_connect(upstream, &connect);
+    } else if (frame->type == PACKET_PUBLISH && peer->is_ready) {
+        struct publish publish;
+        if (peer_check(peer, publish_parse(frame, peer->version, &publish, &fault), &fault))
+            handle_publish(upstream, &publish);
+    } else if (frame->type == PACKET_SUBSCRIBE && peer->is_ready) {
+        struct listing listing;
+        if (peer_check(peer, listing_parse(frame, peer->version, &listing, &fault), &fault))
+            handle_subscribe(peer, &listing);
+    } else if (frame->type == PACKET_PINGREQ && peer->is_ready) {
+        PEER_SEND(peer, ping_write, PACKET_PINGRESP);
+    } else {
+        upstream->answered += frame->type == PACKET_PUBREL;
+        peer_handle_ack(peer, frame);
+    }
+}
+
+static bool take_turn(void *context)
+{
+    struct upstream *upstream = context;
+    struct peer *peer = &upstream->peer;
+    weir_port *port = peer->port;
+    for (weir_handle socket; port->accept(port, upstream->listener, &socket) == WEIR_OK;) {
+        peer_close(peer);
+        peer->socket = socket;
+    }
+    uint64_t now_ms = sim_now_ms(peer->rig->world);
+    peer->stops_reading = now_ms < upstream->read_ms;
+    if (!peer->stops_reading) {
+        upstream->read_ms = now_ms + upstream->script.pace_ms;
+        upstream->answered = 0;
+        peer_read(peer, handle_packet);
+    }
+    if (upstream->script.misled)
+        sim_faults(upstream->script.misled)->sync_lies = peer->is_ready && peer->held_count;
+    peer_write(peer);
+    weir_event event;
+    port->wait(port, peer->stops_reading ? (int)(upstream->read_ms - now_ms) : -1, &event, 1);
+    return true;
+}
+
+struct upstream *upstream_add(struct rig *rig, const char *name)
+{
+    struct upstream *upstream = rig_alloc(rig, sizeof *upstream, peer_release);
+    struct peer *peer = &upstream->peer;
+    peer_init(peer, rig, name);
+    weir_address address = sim_address(peer->node, RIG_PORT);
+    peer->port->listen(peer->port, &address, &upstream->listener);
+    peer->port->watch(peer->port, upstream->listener, 0, WEIR_READABLE, upstream);
+    sim_start(peer->node, take_turn, upstream);
+    return upstream;
+}
+
+void upstream_set_down(struct upstream *upstream, bool is_down)
+{
+    sim_faults(upstream->peer.node)->refuses_connections = is_down;
+    if (is_down)
+        peer_close(&upstream->peer);
+}

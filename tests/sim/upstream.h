@@ -1,0 +1,54 @@
+/* A mock of somebody else's broker, for one bridge. Unless its script says otherwise it follows the
+ * standard, keeps the session and knows nothing of weir-id. What it takes is in `peer.inbox`, and
+ * what is posted to `peer` goes down the bridge. */
+#ifndef TESTS_SIM_UPSTREAM_H
+#define TESTS_SIM_UPSTREAM_H
+
+#include "peer.h"
+
+/* Change any of it at any time. Zero is the plain behaviour. */
+struct script {
+    bool lacks_mqtt5;
+    bool is_silent; /* accepts connections and answers nothing */
+    bool forgets_sessions;
+    uint8_t connack_reason;
+    uint8_t closing_packet; /* it hangs up on a packet of this type */
+    uint16_t receive_maximum;
+    uint32_t maximum_packet_bytes;
+    bool declares_no_qos2;
+    bool ignores_qos2;
+    bool closes_on_qos2;
+    bool closes_on_retain;
+    size_t ignored_publish;  /* counted from 1: that one is neither taken nor answered */
+    const char *poison;      /* it hangs up on a payload that starts so */
+    uint8_t poison_reason;   /* or refuses it with this */
+    uint8_t publish_reason;  /* for every other message */
+    bool echoes;             /* sends each message back, once the bridge has subscribed */
+    unsigned pace_ms;        /* it reads only this often */
+    struct sim_node *misled; /* whose syncs lie from each PUBREC until its PUBREL */
+};
+
+struct upstream {
+    struct peer peer;
+    struct script script;
+    weir_handle listener;
+    char client_id[128];
+    bool has_session;
+    uint64_t read_ms;
+    size_t answered; /* messages finished in this turn, which the bridge still has in flight */
+
+    size_t packets[PACKET_AUTH + 1]; /* how many of each type have come */
+    size_t poisonings;
+    size_t peak_in_flight;
+    size_t peak_per_second; /* of PUBLISH packets, in any second of the clock */
+    size_t this_second;
+    uint64_t second;
+    uint64_t connect_gap_ms; /* between the last two CONNECTs */
+    uint64_t connected_ms;
+};
+
+struct upstream *upstream_add(struct rig *, const char *name);
+/* While it is down it refuses connections. It keeps the session. */
+void upstream_set_down(struct upstream *, bool is_down);
+
+#endif
