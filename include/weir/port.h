@@ -136,17 +136,23 @@ struct weir_allocator {
     void *(*resize)(weir_allocator *, void *block, size_t size);
 };
 
+enum {
+    WEIR_CRYPTO_DEVICE = 1883 /* the wolfSSL device through which `lend` oversees TLS */
+};
+
 typedef struct weir_port weir_port;
 struct weir_port {
     weir_files *files;
     const char *trusted_cas; /* a PEM file of the authorities that the system trusts, or NULL */
+    bool uses_tls; /* the core sets this and lends again; until then wolfSSL is left untouched */
 
     uint64_t (*monotonic_ms)(weir_port *); /* never steps */
     int64_t (*wall_ms)(weir_port *);       /* since 1970; may be wrong, and may step */
     void (*random)(weir_port *, void *to, size_t size);
     void (*log)(weir_port *, weir_log_level, weir_span line); /* printable text, no line end */
 
-    /* Routes the libraries' process-wide allocation hooks here from now on; NULL withdraws them. */
+    /* Routes the libraries' process-wide allocation hooks here from now on; NULL withdraws them.
+     * Each call first has the libraries give back whatever they have cached. */
     void (*lend)(weir_port *, weir_allocator *);
     /* Finds a symbol in a shared library, which then stays loaded. Called only at start-up. */
     weir_status (*load_symbol)(weir_port *, const char *path, const char *name, void **address,

@@ -6,10 +6,10 @@
 #include <pthread.h>
 #include <stdlib.h>
 #include <wolfssl/ssl.h>
+#include <wolfssl/wolfcrypt/cryptocb.h>
 #include <wolfssl/wolfcrypt/ecc.h>
 
-/* For each thread, so that a lane never reaches the loop's heap and brokers can run side by side.
- */
+/* One for each thread, so that no lane reaches the loop's heap and brokers can run side by side. */
 static _Thread_local struct {
     weir_port *port;
     weir_allocator *allocator;
@@ -50,32 +50,58 @@ static time_t read_date(time_t *copy)
     return now;
 }
 
-/* None of this initialises wolfSSL, which costs resident memory: TLS does, on first use. */
-static void install(void)
-{
-    cJSON_InitHooks(&(cJSON_Hooks){allocate, release});
-    wolfSSL_SetAllocators(allocate_for_wolfssl, release, resize);
-    wc_SetTimeCb(read_date);
-}
-
-static void empty_wolfssl_caches(void)
+/* Built with FP_ECC, as Debian's is, wolfSSL keeps 826 KB for each curve point that it meets. */
+static void forget_curve_points(void)
 {
 #ifdef FP_ECC
     wc_ecc_fp_free();
 #endif
-#ifdef OPENSSL_EXTRA
-    wolfSSL_ERR_clear_error();
-#endif
+}
+
+/* Sees each operation before wolfSSL performs it. No operation needs more than two curve points,
+ * so forgetting them here bounds the cache, whatever the peer sends. */
+static int oversee(int device, wc_CryptoInfo *operation, void *context)
+{
+    (void)device;
+    (void)context;
+    if (operation->algo_type == WC_ALGO_TYPE_PK)
+        forget_curve_points();
+    if (operation->algo_type != WC_ALGO_TYPE_SEED || !lent.allocator)
+        return CRYPTOCB_UNAVAILABLE;
+    lent.port->random(lent.port, operation->seed.seed, operation->seed.sz);
+    return 0;
+}
+
+static void hook_cjson(void)
+{
+    cJSON_InitHooks(&(cJSON_Hooks){allocate, release});
+}
+
+/* What wolfSSL_Init allocates outlives any broker, so it comes from the C allocator. If it fails,
+ * wolfSSL tries again, and reports it, when asked for a context. */
+static void hook_wolfssl(void)
+{
+    lent.allocator = NULL;
+    wolfSSL_SetAllocators(allocate_for_wolfssl, release, resize);
+    wolfSSL_Init();
+    wc_SetTimeCb(read_date);
+    wc_CryptoCb_RegisterDevice(WEIR_CRYPTO_DEVICE, oversee, NULL);
 }
 
 void hooks_lend(weir_port *port, weir_allocator *allocator)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, install);
-    if (lent.is_used_by_wolfssl && allocator != lent.allocator) {
-        empty_wolfssl_caches();
+    static pthread_once_t cjson_once = PTHREAD_ONCE_INIT;
+    static pthread_once_t wolfssl_once = PTHREAD_ONCE_INIT;
+    if (lent.is_used_by_wolfssl) {
+        forget_curve_points();
+#ifdef OPENSSL_EXTRA
+        wolfSSL_ERR_clear_error();
+#endif
         lent.is_used_by_wolfssl = false;
     }
+    pthread_once(&cjson_once, hook_cjson);
+    if (port && port->uses_tls) /* only then, for it makes 400 KB resident */
+        pthread_once(&wolfssl_once, hook_wolfssl);
     lent.port = port;
     lent.allocator = allocator;
 }

@@ -15,8 +15,7 @@ typedef void dialer_done(void *context, const weir_fault *failure);
 weir_status dialer_create(struct loop *, const struct config_bridge *, dialer_done *, void *context,
                           struct dialer **, weir_fault *);
 /* Connects the owner's closed link within the bridge's connect timeout, rereading its certificate
- * files. The dialer borrows `watcher.ready` until it is done, and leaves the link wanting nothing.
- */
+ * files. The link stays closed until the dialer is done, and then wants nothing. */
 void dialer_start(struct dialer *, const struct config_url *, struct link *);
 /* Abandons any attempt, without calling back. */
 void dialer_cancel(struct dialer *);

@@ -4,14 +4,14 @@
 
 #include "base/loop.h"
 
-struct layer;
+struct layers;
 
 /* It lives inside its owner, and a plain one owns nothing but its socket. The owner sets
  * `watcher.ready`, and on any event tries link_read if it wants to read and link_write if it has
  * something to write. A listener's handshakes happen within those two calls. */
 struct link {
     struct watcher watcher;
-    struct layer *layers; /* NULL when plain */
+    struct layers *layers; /* NULL when plain */
 };
 
 /* Both move at least one byte, or give WEIR_AGAIN, WEIR_CLOSED or an error. Bytes that link_write

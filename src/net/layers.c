@@ -1,0 +1,156 @@
+#include "net/layers.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "net/proxy.h"
+#include "net/tls.h"
+#include "net/upgrade.h"
+#include "net/websocket.h"
+#include "net/wire.h"
+
+static void wake_owner(struct loop *loop, struct task *task)
+{
+    struct layers *layers = OWNER_OF(task, struct layers, wake);
+    loop_yield(loop, task); /* readiness is a level: it is told again until it is dealt with */
+    layers->link->watcher.ready(loop, &layers->link->watcher, layers->wanted);
+}
+
+struct layers *layers_create(struct loop *loop, const struct config_url *url,
+                             const struct config_listener *listener)
+{
+    struct layers *layers = heap_alloc(loop->heap, HEAP_CONNECTION, sizeof *layers);
+    if (!layers)
+        return NULL;
+    *layers = (struct layers){
+        .loop = loop, .listener = listener, .url = url, .wake = {.run = wake_owner}};
+    if (!url->is_websocket)
+        return layers;
+    layers->handshakes = HANDSHAKE_WEBSOCKET;
+    layers->websocket = heap_alloc_zeroed(loop->heap, HEAP_CONNECTION, sizeof *layers->websocket);
+    if (layers->websocket)
+        return layers;
+    heap_free(loop->heap, layers);
+    return NULL;
+}
+
+void layers_attach(struct layers *layers, struct link *link)
+{
+    layers->link = link;
+    link->layers = layers;
+}
+
+void layers_destroy(struct layers *layers)
+{
+    struct heap *heap = layers->loop->heap;
+    if (layers->websocket && !layers->handshakes)
+        websocket_close(layers, WEBSOCKET_NORMAL);
+    if (layers->tls)
+        tls_detach(layers);
+    gate_leave(&layers->ticket);
+    task_cancel(&layers->wake);
+    http_head_release(&layers->head, heap);
+    chain_release(&layers->inbox, heap);
+    chain_release(&layers->outbox, heap);
+    heap_free(heap, layers->websocket);
+    heap_free(heap, layers->reason);
+    heap_free(heap, layers);
+}
+
+weir_status layers_fail(struct layers *layers, weir_status status, const char *format, ...)
+{
+    if (layers->failure)
+        return layers->failure;
+    layers->failure = status;
+    layers->reason = heap_alloc_urgent(layers->loop->heap, HEAP_CONNECTION, sizeof(weir_fault));
+    if (layers->reason) {
+        va_list arguments;
+        va_start(arguments, format);
+        vsnprintf(layers->reason->text, sizeof layers->reason->text, format, arguments);
+        va_end(arguments);
+    }
+    return status;
+}
+
+static weir_status shake_hands(struct layers *layers)
+{
+    if (layers->handshakes & HANDSHAKE_PROXY)
+        return proxy_shake(layers);
+    if (layers->handshakes & HANDSHAKE_TLS)
+        return layers->ticket.gate ? gate_ask(layers) : tls_shake(layers);
+    return upgrade_shake(layers);
+}
+
+weir_status layers_advance(struct layers *layers)
+{
+    wire_begin(layers);
+    weir_status status = layers->failure;
+    while (status == WEIR_OK && layers->handshakes)
+        status = shake_hands(layers);
+    return status;
+}
+
+static bool has_input(const struct layers *layers)
+{
+    return layers->inbox.last || (layers->tls && tls_has_input(layers));
+}
+
+weir_status layers_refresh(struct layers *layers)
+{
+    unsigned needed = layers->wanted;
+    if (needed && layers->handshakes)
+        needed = gate_is_asked(&layers->ticket) ? 0 : WEIR_READABLE;
+    if (needed && layers->outbox.last)
+        needed |= WEIR_WRITABLE;
+
+    bool is_due = layers->failure ? layers->wanted : (needed & WEIR_READABLE) && has_input(layers);
+    weir_status status = loop_watch(layers->loop, &layers->link->watcher, needed);
+    if (status != WEIR_OK) {
+        layers_fail(layers, status, "cannot watch the socket: %s", weir_status_text(status));
+        is_due = layers->wanted;
+    }
+    if (!is_due)
+        task_cancel(&layers->wake);
+    else if (!list_is_linked(&layers->wake.node))
+        loop_yield(layers->loop, &layers->wake);
+    return status;
+}
+
+static bool is_secured(const struct layers *layers)
+{
+    return layers->tls && !(layers->handshakes & HANDSHAKE_TLS);
+}
+
+weir_status layers_receive(struct layers *layers, void *to, size_t size, size_t *moved)
+{
+    return is_secured(layers) ? tls_receive(layers, to, size, moved)
+                              : wire_receive(layers, to, size, moved);
+}
+
+void layers_send(struct layers *layers, span bytes)
+{
+    if (is_secured(layers))
+        tls_send(layers, bytes);
+    else
+        wire_send(layers, bytes);
+}
+
+weir_status layers_receive_head(struct layers *layers, const char *step)
+{
+    weir_status status = WEIR_AGAIN;
+    while (status == WEIR_AGAIN) {
+        char byte = 0;
+        size_t moved = 0;
+        status = layers_receive(layers, &byte, 1, &moved);
+        if (status == WEIR_AGAIN)
+            return status;
+        if (status == WEIR_OK)
+            status = http_head_add(&layers->head, layers->loop->heap, byte);
+    }
+    if (status == WEIR_OK)
+        return status;
+    return layers_fail(layers, status, "%s: %s", step,
+                       status == WEIR_INVALID ? "the peer is not speaking HTTP"
+                       : status == WEIR_LIMIT ? "the HTTP head is too long"
+                                              : weir_status_text(status));
+}

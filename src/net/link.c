@@ -1,0 +1,128 @@
+#include "net/link.h"
+
+#include <arpa/inet.h>
+#include <stdio.h>
+
+#include "base/fault.h"
+#include "net/tls.h"
+#include "net/websocket.h"
+
+static bool is_closed(const struct link *link)
+{
+    return link->watcher.socket == WEIR_NO_HANDLE;
+}
+
+weir_status link_read(struct loop *loop, struct link *link, void *to, size_t size, size_t *moved)
+{
+    *moved = 0;
+    if (is_closed(link))
+        return WEIR_CLOSED;
+    struct layers *layers = link->layers;
+    if (!layers)
+        return loop->port->receive(loop->port, link->watcher.socket, to, size, moved);
+
+    weir_status status = layers_advance(layers);
+    if (status == WEIR_OK)
+        status = layers->websocket ? websocket_receive(layers, to, size, moved)
+                                   : layers_receive(layers, to, size, moved);
+    layers_refresh(layers);
+    return status;
+}
+
+/* Copies up to `size` bytes of the parts, from `offset` on. Returns how many there were. */
+static size_t gather(char *to, size_t size, const span *parts, size_t count, size_t offset)
+{
+    size_t gathered = 0;
+    for (const span *part = parts; part < parts + count && gathered < size; part++) {
+        size_t skipped = MIN(offset, part->size);
+        span piece = span_after(*part, skipped);
+        piece.size = MIN(piece.size, size - gathered);
+        span_copy(to + gathered, piece);
+        gathered += piece.size;
+        offset -= skipped;
+    }
+    return gathered;
+}
+
+/* A piece at a time, each one record or frame. A piece counts as taken only when the socket has all
+ * of it, so that the owner keeps calling until then. */
+static weir_status write_layered(struct layers *layers, const span *parts, size_t count,
+                                 size_t *moved)
+{
+    char frame[TLS_RECORD_BYTES];
+    size_t headroom = layers->websocket ? WEBSOCKET_HEADROOM_BYTES : 0;
+    char *piece = frame + headroom;
+    while (!layers->outbox.last && !layers->send_failure && !layers->failure) {
+        *moved += layers->unreported_bytes;
+        layers->unreported_bytes = gather(piece, sizeof frame - headroom, parts, count, *moved);
+        if (!layers->unreported_bytes)
+            break;
+        if (layers->websocket)
+            websocket_send(layers, piece, layers->unreported_bytes);
+        else
+            layers_send(layers, (span){piece, layers->unreported_bytes});
+    }
+    weir_status failure = layers->failure ? layers->failure : layers->send_failure;
+    return *moved ? WEIR_OK : failure ? failure : WEIR_AGAIN;
+}
+
+weir_status link_write(struct loop *loop, struct link *link, const span *parts, size_t count,
+                       size_t *moved)
+{
+    *moved = 0;
+    if (is_closed(link))
+        return WEIR_CLOSED;
+    if (!link->layers)
+        return loop->port->send(loop->port, link->watcher.socket, parts, count, moved);
+
+    weir_status status = layers_advance(link->layers);
+    if (status == WEIR_OK)
+        status = write_layered(link->layers, parts, count, moved);
+    layers_refresh(link->layers);
+    return status;
+}
+
+weir_status link_want(struct loop *loop, struct link *link, unsigned wanted)
+{
+    if (is_closed(link))
+        return WEIR_CLOSED;
+    if (!link->layers)
+        return loop_watch(loop, &link->watcher, wanted);
+    link->layers->wanted = wanted;
+    return layers_refresh(link->layers);
+}
+
+void link_close(struct loop *loop, struct link *link)
+{
+    if (is_closed(link))
+        return;
+    if (link->layers)
+        layers_destroy(link->layers);
+    link->layers = NULL;
+    loop_close(loop, &link->watcher);
+}
+
+void link_explain(const struct link *link, weir_status status, weir_fault *fault)
+{
+    const weir_fault *reason = link->layers ? link->layers->reason : NULL;
+    fault_set(fault, status, "%s", reason ? reason->text : weir_status_text(status));
+}
+
+span link_identity(const struct link *link)
+{
+    return link->layers && link->layers->tls ? tls_identity(link->layers) : SPAN("");
+}
+
+void link_peer(struct loop *loop, const struct link *link, char text[LINK_PEER_BYTES])
+{
+    weir_address peer;
+    if (is_closed(link) || loop->port->peer(loop->port, link->watcher.socket, &peer) != WEIR_OK) {
+        snprintf(text, LINK_PEER_BYTES, "an unknown address");
+    } else if (peer.family == WEIR_UNIX) {
+        snprintf(text, LINK_PEER_BYTES, "a Unix socket");
+    } else {
+        char host[INET6_ADDRSTRLEN];
+        inet_ntop(peer.family == WEIR_IPV6 ? AF_INET6 : AF_INET, peer.ip, host, sizeof host);
+        http_authority(text, LINK_PEER_BYTES, host, peer.port);
+    }
+}

@@ -1,0 +1,33 @@
+/* TLS 1.2 and 1.3, over the wire. Only the files named tls*.c know that it is wolfSSL. */
+#ifndef NET_TLS_H
+#define NET_TLS_H
+
+#include "net/layers.h"
+
+enum {
+    TLS_RECORD_BYTES = 16 * 1024,
+    TLS_HANDSHAKE_BYTES = 128 * 1024, /* about what one holds between its steps */
+};
+
+/* Certificates, keys and authorities, as read from their files. */
+struct tls_context;
+
+weir_status tls_context_create(struct loop *, const struct config_tls *, bool is_server,
+                               struct tls_context **, weir_fault *);
+/* The context lasts until its connections have ended too. Does nothing to NULL. */
+void tls_context_release(struct tls_context *);
+
+/* Adds TLS to the layers. Nearly all of its memory waits for the first tls_shake. A bridge's
+ * context serves one connection. */
+bool tls_attach(struct layers *, struct tls_context *);
+void tls_detach(struct layers *);
+
+/* Gives WEIR_AGAIN until the handshake is done or has failed. */
+weir_status tls_shake(struct layers *);
+weir_status tls_receive(struct layers *, char *to, size_t size, size_t *moved);
+void tls_send(struct layers *, span bytes);
+bool tls_has_input(const struct layers *);
+/* Empty until the peer has proved it. */
+span tls_identity(const struct layers *);
+
+#endif

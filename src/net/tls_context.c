@@ -1,0 +1,209 @@
+/* Reads a listener's or a bridge's TLS files, and sets the policy. */
+#include "net/tls_state.h"
+
+#include "base/cursor.h"
+#include "base/fault.h"
+#include "base/file.h"
+
+/* ChaCha20 leads: without AES instructions, as on most gateways, it is twice as fast. */
+#define SUITES_1_3 "TLS13-CHACHA20-POLY1305-SHA256:TLS13-AES128-GCM-SHA256:TLS13-AES256-GCM-SHA384"
+#define SUITES_PSK                                                                                 \
+    ":ECDHE-PSK-CHACHA20-POLY1305:ECDHE-PSK-AES128-CBC-SHA256:PSK-CHACHA20-POLY1305"               \
+    ":PSK-AES128-GCM-SHA256:PSK-AES256-GCM-SHA384:PSK-AES128-CCM-8:PSK-AES128-CBC-SHA256"
+#define SUITES_CERTIFICATE                                                                         \
+    ":ECDHE-ECDSA-CHACHA20-POLY1305:ECDHE-RSA-CHACHA20-POLY1305"                                   \
+    ":ECDHE-ECDSA-AES128-GCM-SHA256:ECDHE-RSA-AES128-GCM-SHA256"                                   \
+    ":ECDHE-ECDSA-AES256-GCM-SHA384:ECDHE-RSA-AES256-GCM-SHA384"
+
+/* Each takes a file's text, which a NUL follows. */
+typedef weir_status loader(struct tls_context *, span text, weir_fault *);
+
+static weir_status check_loaded(int result, const char *problem, weir_fault *fault)
+{
+    return result == WOLFSSL_SUCCESS ? WEIR_OK : fault_set(fault, WEIR_INVALID, "%s", problem);
+}
+
+static weir_status load_chain(struct tls_context *context, span text, weir_fault *fault)
+{
+    return check_loaded(wolfSSL_CTX_use_certificate_chain_buffer(
+                            context->wolfssl, (const byte *)text.data, (long)text.size),
+                        "it holds no usable certificate in PEM form", fault);
+}
+
+static weir_status load_key(struct tls_context *context, span text, weir_fault *fault)
+{
+    if (strstr(text.data, "ENCRYPTED"))
+        return fault_set(fault, WEIR_INVALID,
+                         "the key is encrypted; 'openssl pkey' can decrypt it");
+    if (wolfSSL_CTX_use_PrivateKey_buffer(context->wolfssl, (const byte *)text.data,
+                                          (long)text.size, WOLFSSL_FILETYPE_PEM) != WOLFSSL_SUCCESS)
+        return fault_set(fault, WEIR_INVALID, "it holds no usable private key in PEM form");
+    if (wolfSSL_CTX_check_private_key(context->wolfssl) != WOLFSSL_SUCCESS)
+        return fault_set(fault, WEIR_INVALID, "the key does not match the certificate in %s",
+                         context->config->cert);
+    return WEIR_OK;
+}
+
+/* An authority's own dates are not checked: a gateway that boots in 1970 must still start. */
+static weir_status load_authorities(struct tls_context *context, span text, weir_fault *fault)
+{
+    int result = wolfSSL_CTX_load_verify_buffer_ex(context->wolfssl, (const byte *)text.data,
+                                                   (long)text.size, WOLFSSL_FILETYPE_PEM, 0,
+                                                   WOLFSSL_LOAD_FLAG_DATE_ERR_OKAY);
+#ifdef WOLFSSL_TRUST_PEER_CERT
+    /* That also listed each of them as a peer to be accepted without the usual checks. */
+    wolfSSL_CTX_Unload_trust_peers(context->wolfssl);
+#endif
+    return check_loaded(result, "it holds no usable CA certificate in PEM form", fault);
+}
+
+static weir_status load_revocations(struct tls_context *context, span text, weir_fault *fault)
+{
+    static const char begin[] = "-----BEGIN X509 CRL-----";
+    const char *list = strstr(text.data, begin);
+    if (!list || wolfSSL_CTX_EnableCRL(context->wolfssl, 0) != WOLFSSL_SUCCESS)
+        return fault_set(fault, WEIR_INVALID, "it holds no revocation list in PEM form");
+#ifdef HAVE_CRL_IO
+    wolfSSL_CTX_SetCRL_IOCb(context->wolfssl, NULL); /* else it downloads lists, blocking */
+#endif
+    for (; list; list = strstr(list + 1, begin)) {
+        int result = wolfSSL_CTX_LoadCRLBuffer(context->wolfssl, (const byte *)list,
+                                               text.data + text.size - list, WOLFSSL_FILETYPE_PEM);
+        if (result == CRL_CERT_DATE_ERR) /* no reason to keep the other listeners from starting */
+            log_warning(context->loop, "%s has expired: its CA's certificates will be refused",
+                        context->config->crl);
+        else if (result != WOLFSSL_SUCCESS)
+            return fault_set(fault, WEIR_INVALID,
+                             "a revocation list is damaged, or not signed by a trusted CA");
+    }
+    return WEIR_OK;
+}
+
+static weir_status load(struct tls_context *context, const char *path, loader *take,
+                        weir_fault *fault)
+{
+    struct loop *loop = context->loop;
+    struct arena scratch = {.heap = loop->heap, .use = HEAP_LIBRARY};
+    size_t shortages = tls_shortages(loop);
+    span text;
+    weir_status status = file_read_all(loop->port->files, path, &scratch, &text, fault);
+    if (status == WEIR_OK) {
+        status = take(context, text, fault);
+        if (tls_shortages(loop) != shortages)
+            status = fault_set(fault, WEIR_NO_MEMORY, "out of memory; TLS needs more \"memory\"");
+        if (status != WEIR_OK)
+            fault_set(fault, status, "cannot use %s: %s", path, fault->text);
+    }
+    arena_release(&scratch);
+    return status;
+}
+
+static weir_status load_files(struct tls_context *context, weir_fault *fault)
+{
+    const struct config_tls *config = context->config;
+    const char *authorities = config->ca;
+    if (!authorities && !context->is_server && !config->psk_file) {
+        authorities = context->loop->port->trusted_cas;
+        if (!authorities)
+            return fault_set(fault, WEIR_NOT_FOUND, "this system has no CA store; set \"ca\"");
+    }
+    if (context->is_server && !config->cert && !config->psk_file)
+        return fault_set(fault, WEIR_INVALID, "TLS needs \"cert\" and \"key\", or \"psk_file\"");
+
+    /* A client could then name a key and finish without it, and wolfSSL would not say so. */
+    if (config->psk_file && (config->cert || config->ca))
+        return fault_set(fault, WEIR_INVALID, "\"psk_file\" cannot be combined with certificates");
+
+    const struct {
+        const char *path;
+        loader *take;
+    } files[] = {
+        {config->cert, load_chain},       {config->key ? config->key : config->cert, load_key},
+        {authorities, load_authorities},  {config->crl, load_revocations},
+        {config->psk_file, tls_psk_load},
+    };
+    weir_status status = WEIR_OK;
+    for (size_t i = 0; i < COUNT_OF(files) && status == WEIR_OK; i++) {
+        if (files[i].path)
+            status = load(context, files[i].path, files[i].take, fault);
+    }
+    return status;
+}
+
+static void write_names(struct writer *writer, const struct config_names *names)
+{
+    for (size_t i = 0; i < names->count; i++) {
+        if (i)
+            write_u8(writer, ',');
+        write_bytes(writer, span_of(names->items[i]));
+    }
+}
+
+static bool join_alpn(struct tls_context *context)
+{
+    struct writer list = {0};
+    write_names(&list, &context->config->alpn);
+    if (!list.size)
+        return true;
+    list = (struct writer){arena_alloc(&context->arena, list.size), 0};
+    write_names(&list, &context->config->alpn);
+    context->alpn = (span){list.buffer, list.size};
+    return list.buffer;
+}
+
+static bool set_policy(struct tls_context *context)
+{
+    const struct config_tls *config = context->config;
+    WOLFSSL_CTX *wolfssl = context->wolfssl;
+    /* No resumption: its cache is a megabyte outside the region, and would outlast revocation. */
+    wolfSSL_CTX_set_session_cache_mode(wolfssl, WOLFSSL_SESS_CACHE_OFF);
+    wolfSSL_CTX_set_session_cache_mode(wolfssl, WOLFSSL_SESS_CACHE_NO_INTERNAL);
+#ifdef HAVE_SESSION_TICKET
+    wolfSSL_CTX_NoTicketTLSv12(wolfssl);
+    wolfSSL_CTX_no_ticket_TLSv13(wolfssl);
+#endif
+    const char *suites = config->psk_file ? SUITES_1_3 SUITES_PSK : SUITES_1_3 SUITES_CERTIFICATE;
+    int groups[] = {WOLFSSL_ECC_X25519, WOLFSSL_ECC_SECP256R1, WOLFSSL_ECC_SECP384R1,
+                    WOLFSSL_ECC_SECP521R1};
+    return wolfSSL_CTX_SetDevId(wolfssl, WEIR_CRYPTO_DEVICE) == WOLFSSL_SUCCESS &&
+           wolfSSL_CTX_SetMinVersion(wolfssl, WOLFSSL_TLSV1_2) == WOLFSSL_SUCCESS &&
+           wolfSSL_CTX_set_cipher_list(wolfssl, suites) == WOLFSSL_SUCCESS &&
+           wolfSSL_CTX_set_groups(wolfssl, groups, COUNT_OF(groups)) == WOLFSSL_SUCCESS &&
+           join_alpn(context);
+}
+
+weir_status tls_context_create(struct loop *loop, const struct config_tls *config, bool is_server,
+                               struct tls_context **made, weir_fault *fault)
+{
+    loop->port->uses_tls = true;
+    loop->port->lend(loop->port, &loop->allocator);
+
+    struct tls_context *context = heap_alloc(loop->heap, HEAP_LIBRARY, sizeof *context);
+    if (context)
+        *context = (struct tls_context){
+            .loop = loop,
+            .config = config,
+            .wolfssl =
+                wolfSSL_CTX_new(is_server ? wolfTLS_server_method() : wolfTLS_client_method()),
+            .user_count = 1,
+            .is_server = is_server,
+            .arena = {.heap = loop->heap, .use = HEAP_LIBRARY},
+        };
+    weir_status status = context && context->wolfssl && set_policy(context)
+                             ? load_files(context, fault)
+                             : fault_set(fault, WEIR_NO_MEMORY, "cannot set up TLS: out of memory");
+    if (status != WEIR_OK)
+        tls_context_release(context);
+    *made = status == WEIR_OK ? context : NULL;
+    tls_tidy(loop);
+    return status;
+}
+
+void tls_context_release(struct tls_context *context)
+{
+    if (!context || --context->user_count)
+        return;
+    wolfSSL_CTX_free(context->wolfssl);
+    arena_release(&context->arena);
+    heap_free(context->loop->heap, context);
+}

@@ -1,0 +1,89 @@
+/* Turns wolfSSL's errors, and the peer's alerts, into words that say what to put right. */
+#include "net/tls_state.h"
+
+#define PLAUSIBLE_FROM_MS INT64_C(1735689600000) /* 2025 */
+#define YEAR_MS INT64_C(31556952000)
+
+struct cause {
+    int code;
+    const char *words;
+};
+
+static const struct cause errors[] = {
+    {ASN_NO_SIGNER_E, "the peer's certificate is from an unknown CA"},
+    {ASN_SELF_SIGNED_E, "the peer's certificate is from an unknown CA: it is self-signed"},
+    {ASN_SIG_CONFIRM_E, "the peer's certificate is from an unknown CA that has a known one's name"},
+    {ASN_AFTER_DATE_E, "the peer's certificate has expired"},
+    {ASN_BEFORE_DATE_E, "the peer's certificate is not yet valid"},
+    {CRL_CERT_REVOKED, "the peer's certificate has been revoked"},
+    {CRL_MISSING, "\"crl\" has no current revocation list from the CA of the peer's certificate"},
+    {NO_PEER_CERT, "the peer sent no certificate"},
+    {PSK_KEY_ERROR, "the pre-shared key's identity is unknown"},
+    {BAD_BINDER, "the pre-shared key is wrong"},
+    {VERSION_ERROR, "the peer is not speaking TLS 1.2 or 1.3"},
+    {UNKNOWN_RECORD_TYPE, "the peer is not speaking TLS 1.2 or 1.3"},
+    {MATCH_SUITE_ERROR, "there is no cipher suite or pre-shared key in common"},
+    {UNKNOWN_ALPN_PROTOCOL_NAME_E, "there is no ALPN protocol in common"},
+    {0, NULL},
+};
+
+/* RFC 8446, 6.2. */
+static const struct cause alerts[] = {
+    {bad_certificate, "our certificate is not accepted"},
+    {certificate_revoked, "our certificate has been revoked"},
+    {certificate_expired, "our certificate has expired or is not yet valid"},
+    {certificate_unknown, "our certificate is not accepted"},
+    {unknown_ca, "our certificate is from a CA that it does not know"},
+    {certificate_required, "it requires a certificate"},
+    {handshake_failure, "no cipher suite is in common, or it wants other credentials"},
+    {unknown_psk_identity, "it does not know our pre-shared key"},
+    {unrecognized_name, "it does not know the server name"},
+    {no_application_protocol, "there is no ALPN protocol in common"},
+    {0, NULL},
+};
+
+static const char *words_for(const struct cause *cause, int code)
+{
+    while (cause->words && cause->code != code)
+        cause++;
+    return cause->words;
+}
+
+static weir_status fail_for_alert(struct layers *layers)
+{
+    WOLFSSL_ALERT_HISTORY history = {0};
+    wolfSSL_get_alert_history(layers->tls->session, &history);
+    const char *words = words_for(alerts, history.last_rx.code);
+    return layers_fail(layers, WEIR_DENIED, "TLS: the peer refused: %s (alert %d)",
+                       words ? words : "see its log", history.last_rx.code);
+}
+
+weir_status tls_fail(struct layers *layers, size_t shortages_before)
+{
+    int error = wolfSSL_get_error(layers->tls->session, WOLFSSL_FATAL_ERROR);
+    weir_status status =
+        error == WOLFSSL_ERROR_ZERO_RETURN ? WEIR_CLOSED : layers->tls->wire_status;
+    int64_t wall_ms = layers->loop->wall_ms;
+    if (tls_shortages(layers->loop) != shortages_before)
+        return layers_fail(layers, WEIR_NO_MEMORY, "TLS: out of memory");
+    if (status != WEIR_OK && status != WEIR_AGAIN)
+        return layers_fail(layers, status, "%s%s",
+                           layers->handshakes & HANDSHAKE_TLS ? "TLS handshake: " : "",
+                           weir_status_text(status));
+    if (error == FATAL_ERROR)
+        return fail_for_alert(layers);
+    if (error == DOMAIN_NAME_MISMATCH)
+        return layers_fail(layers, WEIR_DENIED,
+                           "TLS: the peer's certificate is not for the name %s",
+                           tls_server_name(layers));
+    if (error == ASN_BEFORE_DATE_E && wall_ms < PLAUSIBLE_FROM_MS)
+        return layers_fail(layers, WEIR_DENIED,
+                           "TLS: the peer's certificate is not yet valid, because this machine's "
+                           "clock has not been set: it says %d",
+                           (int)(1970 + wall_ms / YEAR_MS));
+    const char *words = words_for(errors, error);
+    if (words)
+        return layers_fail(layers, WEIR_DENIED, "TLS: %s", words);
+    return layers_fail(layers, WEIR_INVALID, "TLS: %s (wolfSSL error %d)",
+                       wolfSSL_ERR_reason_error_string((unsigned long)error), error);
+}

@@ -1,0 +1,41 @@
+/* WebSocket frames (RFC 6455, 5) as a plain stream of bytes: MQTT gives their boundaries no meaning
+ * [MQTT-6.0.0-2], so a payload is passed on as it arrives, and only a control frame is kept. */
+#ifndef NET_WEBSOCKET_H
+#define NET_WEBSOCKET_H
+
+#include "net/layers.h"
+
+enum {
+    WEBSOCKET_HEADROOM_BYTES = 8, /* the header of a masked frame under 64 KB */
+    WEBSOCKET_HEADER_BYTES_MAX = 14,
+    WEBSOCKET_CONTROL_BYTES_MAX = 125,
+    WEBSOCKET_NONCE_BYTES = 16,
+};
+
+enum websocket_close_code {
+    WEBSOCKET_NORMAL = 1000,
+    WEBSOCKET_PROTOCOL_ERROR = 1002,
+    WEBSOCKET_WRONG_DATA = 1003,
+};
+
+/* Zeroed, it awaits the first frame. */
+struct websocket {
+    uint64_t payload_bytes; /* of the frame that is arriving */
+    uint64_t received_bytes;
+    uint8_t header[WEBSOCKET_HEADER_BYTES_MAX];
+    uint8_t header_size;
+    bool is_in_payload;
+    bool is_in_message; /* a fragment has come, and the last has not */
+    bool has_closed;
+    uint8_t nonce[WEBSOCKET_NONCE_BYTES]; /* of a bridge's handshake */
+    char control[WEBSOCKET_HEADROOM_BYTES + WEBSOCKET_CONTROL_BYTES_MAX];
+};
+
+weir_status websocket_receive(struct layers *, char *to, size_t size, size_t *moved);
+/* Sends one binary frame of under 64 KB. It is built in place: the payload may be changed, and the
+ * WEBSOCKET_HEADROOM_BYTES before it are overwritten. */
+void websocket_send(struct layers *, char *payload, size_t size);
+/* Sends a close frame, unless one has gone already. */
+void websocket_close(struct layers *, enum websocket_close_code);
+
+#endif

@@ -1,0 +1,103 @@
+#include "net/wire.h"
+
+enum {
+    READ_AHEAD_BYTES = 4096,
+    RECEIVES_MAX = 32, /* at a time, so that a flood of empty records cannot hold the loop */
+    OUTBOX_BYTES_MAX = 64 * 1024, /* a record or a certificate chain, and replies to pings */
+};
+
+/* Returns how much the socket took. */
+static size_t send_now(struct layers *layers, span bytes)
+{
+    weir_port *port = layers->loop->port;
+    size_t moved = 0;
+    weir_status status = port->send(port, layers->link->watcher.socket, &bytes, 1, &moved);
+    if (status != WEIR_OK && status != WEIR_AGAIN)
+        layers->send_failure = status;
+    return status == WEIR_OK ? moved : 0;
+}
+
+static span first_bytes(const struct chain *chain)
+{
+    const struct chunk *first = chain_first(chain);
+    return (span){first->bytes + first->start, first->end - first->start};
+}
+
+void wire_begin(struct layers *layers)
+{
+    layers->receives_left = RECEIVES_MAX;
+    while (layers->outbox.last) {
+        span bytes = first_bytes(&layers->outbox);
+        size_t moved = layers->send_failure ? bytes.size : send_now(layers, bytes);
+        chain_consume(&layers->outbox, layers->loop->heap, moved);
+        layers->outbox_bytes -= moved;
+        if (moved < bytes.size && !layers->send_failure)
+            return;
+    }
+}
+
+void wire_send(struct layers *layers, span bytes)
+{
+    if (!layers->outbox.last && !layers->send_failure)
+        bytes = span_after(bytes, send_now(layers, bytes));
+    if (!bytes.size || layers->send_failure)
+        return;
+    if (layers->outbox_bytes + bytes.size > OUTBOX_BYTES_MAX) {
+        layers->send_failure =
+            layers_fail(layers, WEIR_LIMIT, "the peer asks for replies and does not read them");
+    } else if (chain_has_room(&layers->outbox, bytes.size) ||
+               chain_grow(&layers->outbox, layers->loop->heap, HEAP_OUTPUT, bytes.size, true)) {
+        span_copy(chain_take(&layers->outbox, bytes.size), bytes);
+        layers->outbox_bytes += bytes.size;
+    } else {
+        layers->send_failure = layers_fail(layers, WEIR_NO_MEMORY, "out of memory");
+    }
+}
+
+static weir_status receive_now(struct layers *layers, void *to, size_t size, size_t *moved)
+{
+    weir_port *port = layers->loop->port;
+    weir_status status = port->receive(port, layers->link->watcher.socket, to, size, moved);
+    /* After a short read the socket is empty, and asking again would only be told so. */
+    layers->receives_left = status == WEIR_OK && *moved == size ? layers->receives_left - 1 : 0;
+    return status;
+}
+
+static weir_status fill_inbox(struct layers *layers, size_t size)
+{
+    if (layers->inbox.last)
+        return WEIR_OK;
+    if (!layers->receives_left)
+        return WEIR_AGAIN;
+    if (!chain_grow(&layers->inbox, layers->loop->heap, HEAP_INPUT, size, true))
+        return WEIR_NO_MEMORY;
+    size_t moved = 0;
+    weir_status status = receive_now(layers, layers->inbox.last->bytes, size, &moved);
+    if (status == WEIR_OK)
+        chain_take(&layers->inbox, moved);
+    else
+        chain_release(&layers->inbox, layers->loop->heap);
+    return status;
+}
+
+weir_status wire_peek(struct layers *layers, uint8_t *byte)
+{
+    weir_status status = fill_inbox(layers, 1);
+    if (status == WEIR_OK)
+        *byte = (uint8_t)first_bytes(&layers->inbox).data[0];
+    return status;
+}
+
+weir_status wire_receive(struct layers *layers, void *to, size_t size, size_t *moved)
+{
+    if (!layers->inbox.last && layers->receives_left && size >= READ_AHEAD_BYTES)
+        return receive_now(layers, to, size, moved);
+    weir_status status = fill_inbox(layers, READ_AHEAD_BYTES);
+    if (status != WEIR_OK)
+        return status;
+    span bytes = first_bytes(&layers->inbox);
+    *moved = MIN(bytes.size, size);
+    memcpy(to, bytes.data, *moved);
+    chain_consume(&layers->inbox, layers->loop->heap, *moved);
+    return WEIR_OK;
+}
