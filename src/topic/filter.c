@@ -128,6 +128,23 @@ bool filter_overlaps(span a, span b)
            ends_agree(a, a.size + 1, b, b.size + 1, level_previous);
 }
 
+span filter_narrow(span a, span b, char *to)
+{
+    char *end = to;
+    for (size_t a_place = 0, b_place = 0; a_place <= a.size && b_place <= b.size; *end++ = '/') {
+        span a_rest = span_after(a, a_place);
+        span b_rest = span_after(b, b_place);
+        span a_level = level_next(a, &a_place);
+        span b_level = level_next(b, &b_place);
+        if (is_elastic(a_level) || is_elastic(b_level)) {
+            end = span_copy(end, level_kind(a_level) == LEVEL_ALL ? b_rest : a_rest);
+            return (span){to, (size_t)(end - to)};
+        }
+        end = span_copy(end, level_kind(a_level) == LEVEL_ONE ? b_level : a_level);
+    }
+    return (span){to, (size_t)(end - to) - 1};
+}
+
 size_t filter_wildcard_count(span filter)
 {
     size_t count = 0;
