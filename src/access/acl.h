@@ -22,12 +22,14 @@ struct acl_verdict {
 
 struct acl;
 
+/* The configuration outlives the result. If it has no "acl", everything is allowed. */
 weir_status acl_create(struct loop *, const struct config *, struct acl **);
 void acl_destroy(struct acl *);
 
 /* Whether this client may publish to, or receive from, a name. On the hot path. */
 struct acl_verdict acl_check(struct acl *, const struct identity *, enum access_action, span name);
-/* Whether a subscription is granted: it is if any name that it matches may be received. */
+/* Whether a subscription is granted: it is if any name that it matches may be received. It is
+ * refused if one deny rule takes back each part that an allow rule gives. */
 struct acl_verdict acl_check_filter(struct acl *, const struct identity *, span filter);
 
 #endif
