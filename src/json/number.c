@@ -13,16 +13,6 @@ enum {
 };
 
 #define EXACT_MAX (UINT64_C(1) << 53)
-/* Up to this, another digit cannot overflow. */
-#define ROOMY_MAX ((UINT64_MAX - 9) / 10)
-
-/* Appends digits to `*value`, which stays at UINT64_MAX once it has no room for them. */
-static inline size_t read_digits(span text, size_t at, uint64_t *value)
-{
-    for (; at < text.size && json_is_digit(text.data[at]); at++)
-        *value = *value <= ROOMY_MAX ? *value * 10 + (uint64_t)(text.data[at] - '0') : UINT64_MAX;
-    return at;
-}
 
 static inline size_t read_sign(span text, size_t at, bool *is_negative)
 {
@@ -38,7 +28,7 @@ static inline size_t read_exponent(span text, size_t at, long *exponent)
     bool is_negative;
     uint64_t value = 0;
     size_t start = read_sign(text, at + 1, &is_negative);
-    size_t end = read_digits(text, start, &value);
+    size_t end = json_digits_read(text, start, &value);
     long magnitude = (long)MIN(value, EXPONENT_MAX);
     *exponent += is_negative ? -magnitude : magnitude;
     return end > start ? end : at;
@@ -84,9 +74,9 @@ size_t json_number_read(span text, struct json_number *number)
     bool is_negative;
     uint64_t mantissa = 0;
     size_t start = read_sign(text, 0, &is_negative);
-    size_t point = read_digits(text, start, &mantissa);
+    size_t point = json_digits_read(text, start, &mantissa);
     bool has_point = point < text.size && text.data[point] == '.';
-    size_t digits_end = has_point ? read_digits(text, point + 1, &mantissa) : point;
+    size_t digits_end = has_point ? json_digits_read(text, point + 1, &mantissa) : point;
     if (digits_end - start == has_point)
         return 0;
     long exponent = -(long)(digits_end - point - has_point);

@@ -28,6 +28,19 @@ static inline bool json_is_digit(char byte)
     return byte >= '0' && byte <= '9';
 }
 
+/* Appends the digits from `at` onward to `*value`, which stays at UINT64_MAX once it has no room
+ * for them, and returns where they end. */
+static inline size_t json_digits_read(span text, size_t at, uint64_t *value)
+{
+    for (; at < text.size && json_is_digit(text.data[at]); at++) {
+        if (__builtin_expect(*value > (UINT64_MAX - 9) / 10, false))
+            *value = UINT64_MAX;
+        else
+            *value = *value * 10 + (uint64_t)(text.data[at] - '0');
+    }
+    return at;
+}
+
 /* Of a digit in any base up to 16. Anything else gives 16. */
 static inline unsigned json_digit_value(char byte)
 {

@@ -23,8 +23,11 @@ static bool has_failed(const struct builder *builder)
 
 static struct instruction *append(struct builder *builder, enum source source, struct value operand)
 {
-    builder->code[builder->count++] =
-        (struct instruction){.source = (uint8_t)source, .skip_on = SKIP_NEVER, .operand = operand};
+    builder->code[builder->count++] = (struct instruction){.source = (uint8_t)source,
+                                                           .join_on = NEVER,
+                                                           .skip_on = NEVER,
+                                                           .operand = operand,
+                                                           .constant.type = VALUE_NULL};
     return builder_last(builder);
 }
 
@@ -145,12 +148,25 @@ void builder_push_name(struct builder *builder, const struct token *token,
                    SPAN_ARG(name));
 }
 
-/* Uses the last instruction's operation stage if that is free. */
+/* Whether the instruction does nothing but push. */
+static bool is_bare(const struct instruction *instruction)
+{
+    return instruction->source != SOURCE_NONE && instruction->operation == OPERATION_NONE &&
+           instruction->join_on == NEVER;
+}
+
+/* Adds the operation to an instruction that is there already, where it can. */
 static void emit(struct builder *builder, enum operation operation, uint8_t detail)
 {
     struct instruction *last = builder_last(builder);
-    if (last->operation != OPERATION_NONE || last->source == SOURCE_NONE)
+    if (!is_bare(last)) {
         last = append(builder, SOURCE_NONE, value_of_integer(0));
+    } else if (operation >= OPERATION_COMPARE && last->source == SOURCE_CONSTANT &&
+               is_bare(last - 1)) {
+        last[-1].constant = last->operand;
+        last--;
+        builder->count--;
+    }
     last->operation = (uint8_t)operation;
     last->detail = detail;
 }
@@ -184,11 +200,11 @@ static void need_number(struct builder *builder, const struct term *term)
 
 void builder_operate(struct builder *builder, enum operation operation, uint8_t detail)
 {
-    if (operation == OPERATION_NOT || operation == OPERATION_AND || operation == OPERATION_OR)
+    if (operation == OPERATION_NOT)
         builder_end_condition(builder);
     if (has_failed(builder))
         return;
-    size_t taken = operation >= OPERATION_BETWEEN ? 3 : operation >= OPERATION_AND ? 2 : 1;
+    size_t taken = operation >= OPERATION_BETWEEN ? 3 : operation >= OPERATION_COMPARE ? 2 : 1;
     struct term *terms = &builder->terms[builder->depth - taken];
     bool is_ordering = operation == OPERATION_COMPARE && !(detail & (ORDER_SAME | ORDER_DIFFERENT));
     if (is_ordering || operation == OPERATION_CALCULATE || operation >= OPERATION_BETWEEN) {
@@ -203,10 +219,28 @@ void builder_operate(struct builder *builder, enum operation operation, uint8_t 
     builder->depth -= taken - 1;
 }
 
+void builder_join(struct builder *builder, struct instruction *left, bool is_or)
+{
+    struct instruction *last = builder_end_condition(builder);
+    if (has_failed(builder))
+        return;
+    if (last->join_on != NEVER)
+        last = append(builder, SOURCE_NONE, value_of_integer(0));
+    last->join_on = left->skip_on = is_or ? VALUE_TRUE : VALUE_FALSE;
+    left->skip_count = (uint16_t)(last - left);
+    builder->depth--;
+}
+
 void builder_add_item(struct builder *builder, struct instruction *head, struct value item)
 {
     append(builder, SOURCE_NONE, item);
     head->skip_count++;
+}
+
+static void move_text(struct value *value, const char *from, const char *to)
+{
+    if (value_is_text(value))
+        value->text = to + (value->text - from);
 }
 
 struct selector *builder_finish(const struct builder *builder, struct heap *heap, enum heap_use use)
@@ -220,10 +254,9 @@ struct selector *builder_finish(const struct builder *builder, struct heap *heap
     char *text = (char *)selector + size;
     span_copy(text, (span){builder->text, builder->text_size});
     for (size_t i = 0; i < builder->count; i++) {
-        struct value *operand = &selector->code[i].operand;
         selector->code[i] = builder->code[i];
-        if (value_is_text(operand))
-            operand->text = text + (operand->text - builder->text);
+        move_text(&selector->code[i].operand, builder->text, text);
+        move_text(&selector->code[i].constant, builder->text, text);
     }
     return selector;
 }

@@ -47,6 +47,8 @@ void builder_operate(struct builder *, enum operation, uint8_t detail);
 void builder_add_item(struct builder *, struct instruction *head, struct value item);
 /* Makes the top term a condition, and returns its last instruction. */
 struct instruction *builder_end_condition(struct builder *);
+/* Replaces the top two terms with their AND or OR. `left` is the last instruction of the first. */
+void builder_join(struct builder *, struct instruction *left, bool is_or);
 
 static inline struct instruction *builder_last(const struct builder *builder)
 {

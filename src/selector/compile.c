@@ -19,7 +19,7 @@ enum binding {
 
 struct waiting {
     uint8_t binding;
-    uint8_t operation; /* none, for a parenthesis */
+    uint8_t operation; /* none for a parenthesis, AND or OR */
     uint8_t detail;
     const char *where;
     struct instruction *left; /* of AND and OR: the one that may skip the right side */
@@ -80,11 +80,10 @@ static struct waiting *reduce(struct parser *parser, enum binding binding)
         struct waiting *top = &parser->stack[parser->depth - 1];
         if (top->binding < binding)
             return top;
-        builder_operate(&parser->builder, top->operation, top->detail);
-        if (top->left && parser->lexer.status == WEIR_OK) {
-            top->left->skip_on = top->operation == OPERATION_OR ? VALUE_TRUE : VALUE_FALSE;
-            top->left->skip_count = (uint32_t)(builder_last(&parser->builder) - top->left);
-        }
+        if (top->left)
+            builder_join(&parser->builder, top->left, top->binding == BINDS_OR);
+        else
+            builder_operate(&parser->builder, top->operation, top->detail);
     }
     return NULL;
 }
@@ -254,7 +253,7 @@ static void read_connective(struct parser *parser, bool is_and)
         return;
     }
     struct instruction *left = builder_end_condition(&parser->builder);
-    hold(parser, binding, is_and ? OPERATION_AND : OPERATION_OR)->left = left;
+    hold(parser, binding, OPERATION_NONE)->left = left;
 }
 
 /* Reads what follows a term. Returns whether another is due. */

@@ -67,10 +67,6 @@ struct value subject_load(struct selector_subject *subject, const struct instruc
     const struct value *operand = &instruction->operand;
     struct property property;
     switch (instruction->source) {
-    case SOURCE_PROPERTY:
-        if (!properties_find_user(message->properties, value_bytes(operand), &property.value))
-            return null;
-        return value_of_text(property.value, SPELLING_PLAIN);
     case SOURCE_FIELD:
         return value_of_json(find_field(subject, value_bytes(operand)));
     case SOURCE_PAYLOAD:
@@ -93,9 +89,7 @@ struct value subject_load(struct selector_subject *subject, const struct instruc
         return value_of_integer((int64_t)message->payload.size);
     case SOURCE_TIMESTAMP:
         return value_of_integer(message->timestamp_ms);
-    case SOURCE_RETAIN:
-        return (struct value){.type = message->retain};
     default:
-        return *operand;
+        return (struct value){.type = message->retain};
     }
 }

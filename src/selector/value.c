@@ -35,10 +35,8 @@ static inline span spell_out(const struct value *value, char buffer[SPELT_MAX])
     return (span){buffer, (size_t)(end - buffer)};
 }
 
-struct value value_to_number(const struct value *value)
+struct value value_parse_number(const struct value *value)
 {
-    if (value_is_number(value))
-        return *value;
     char buffer[SPELT_MAX];
     struct json_number number;
     return json_number_parse(spell_out(value, buffer), &number) ? value_of_number(number) : null;
@@ -53,21 +51,6 @@ enum value_type value_to_truth(const struct value *value)
     if (lexer_is_word(text, "true"))
         return VALUE_TRUE;
     return lexer_is_word(text, "false") ? VALUE_FALSE : VALUE_NULL;
-}
-
-static double real_of(const struct value *number)
-{
-    return number->type == VALUE_INTEGER ? (double)number->integer : number->real;
-}
-
-#define ORDER_OF(a, b) ((a) < (b) ? ORDER_LESS : (a) > (b) ? ORDER_GREATER : ORDER_EQUAL)
-
-/* An integer beside a double becomes one, as in Java. */
-static unsigned order_numbers(const struct value *a, const struct value *b)
-{
-    if (a->type == VALUE_INTEGER && b->type == VALUE_INTEGER)
-        return ORDER_OF(a->integer, b->integer);
-    return ORDER_OF(real_of(a), real_of(b));
 }
 
 static bool is_same_text(const struct value *a, const struct value *b)
@@ -93,7 +76,7 @@ unsigned value_order(const struct value *a, const struct value *b)
         struct value number_a = value_to_number(a);
         struct value number_b = value_to_number(b);
         if (number_a.type != VALUE_NULL && number_b.type != VALUE_NULL)
-            return order_numbers(&number_a, &number_b);
+            return value_order_numbers(&number_a, &number_b);
     }
     if (are_texts)
         return is_same_text(a, b) ? ORDER_SAME : ORDER_DIFFERENT;
@@ -146,7 +129,7 @@ struct value value_calculate(const struct value *left, char sign, const struct v
     if (a.type == VALUE_INTEGER && b.type == VALUE_INTEGER &&
         calculate_integers(a.integer, sign, b.integer, &integer))
         return value_of_integer(integer);
-    double real = calculate_reals(real_of(&a), sign, real_of(&b));
+    double real = calculate_reals(value_real(&a), sign, value_real(&b));
     return isnan(real) ? null : value_of_real(real);
 }
 

@@ -86,8 +86,39 @@ static inline bool value_is_number(const struct value *value)
     return value->type == VALUE_INTEGER || value->type == VALUE_REAL;
 }
 
-/* The number, or the truth, that a value is or spells; else NULL. */
-struct value value_to_number(const struct value *);
+/* The part of value_to_number that is not inline. */
+struct value value_parse_number(const struct value *);
+
+/* The number that a value is or spells; else NULL. */
+__attribute__((always_inline)) static inline struct value value_to_number(const struct value *value)
+{
+    if (value_is_number(value))
+        return *value;
+    /* Up to 18 digits always fit, and read the same in every spelling. */
+    uint64_t digits = 0;
+    if (value->type == VALUE_TEXT && value->size > 0 && value->size <= 18 &&
+        json_digits_read(value_bytes(value), 0, &digits) == value->size)
+        return value_of_integer((int64_t)digits);
+    return value_parse_number(value);
+}
+
+static inline double value_real(const struct value *number)
+{
+    return number->type == VALUE_INTEGER ? (double)number->integer : number->real;
+}
+
+/* Without a branch, since readings are not predictable. */
+#define ORDER_OF(a, b) ((unsigned)ORDER_LESS << (((a) >= (b)) + ((a) > (b))))
+
+/* An integer beside a double becomes one, as in Java. */
+static inline unsigned value_order_numbers(const struct value *a, const struct value *b)
+{
+    if (a->type == VALUE_INTEGER && b->type == VALUE_INTEGER)
+        return ORDER_OF(a->integer, b->integer);
+    return ORDER_OF(value_real(a), value_real(b));
+}
+
+/* The truth that a value is or spells; else NULL. */
 enum value_type value_to_truth(const struct value *);
 
 /* Gives an ORDER_, or 0 for unlike types. Neither value is NULL. */
