@@ -50,7 +50,8 @@ static uint32_t hash_place(const void *place, uint32_t user_hash)
 
 static bool is_for(const struct rule *rule, span user)
 {
-    return !rule->user.data == !user.data && span_equal(rule->user, user);
+    return rule->user.data && user.data ? span_equal(rule->user, user)
+                                        : rule->user.data == user.data;
 }
 
 /* The size of what precedes the first placeholder. */
@@ -197,7 +198,7 @@ static struct filling fill(struct acl *acl, const struct rule *rule,
     writer = (struct writer){.buffer = arena_alloc(&acl->scratch, writer.size)};
     if (writer.buffer)
         write_filled(&writer, acl, rule->given->filter, identity, separator, &filling);
-    filling.filter = (span){writer.buffer, writer.size};
+    filling.filter = (span){writer.buffer, writer.buffer ? writer.size : 0};
     return filling;
 }
 

@@ -78,11 +78,6 @@ static weir_status read_piece(span *rest, size_t wildcard_count, struct piece *p
     return read_placeholder(span_after(span_cut(rest, '}'), 1), wildcard_count, piece, fault);
 }
 
-static weir_status out_of_memory(weir_fault *fault)
-{
-    return fault_set(fault, WEIR_NO_MEMORY, "%s", weir_status_text(WEIR_NO_MEMORY));
-}
-
 /* Checks the text as a name with a letter for each placeholder, then makes it canonical. */
 static weir_status translate(struct template *template, char *sample, weir_fault *fault)
 {
@@ -134,8 +129,8 @@ static weir_status derive_filter(struct template *template, char *filter, weir_f
     return WEIR_OK;
 }
 
-static weir_status compile(struct arena *arena, span text, const struct syntax *syntax,
-                           size_t wildcard_count, struct template **result, weir_fault *fault)
+static weir_status compile(struct arena *arena, span text, struct syntax syntax, bool is_topic,
+                           size_t wildcard_count, const struct template **result, weir_fault *fault)
 {
     if (text.size > TOPIC_BYTES_MAX)
         return fault_set(fault, WEIR_LIMIT, "the template is longer than 65535 bytes");
@@ -145,39 +140,35 @@ static weir_status compile(struct arena *arena, span text, const struct syntax *
         if (status != WEIR_OK)
             return status;
     }
-    span rest = {arena_copy(arena, text), text.size};
-    *result = arena_alloc(arena, sizeof **result + count * sizeof(struct piece));
-    if (!*result || !rest.data)
-        return out_of_memory(fault);
-    **result = (struct template){.syntax = *syntax, .count = count};
+    /* The text; and for a topic, its canonical form and its filter, which are no longer. */
+    char *room = arena_alloc(arena, (is_topic ? 3 : 1) * text.size);
+    struct template *template = arena_alloc(arena, sizeof *template + count * sizeof(struct piece));
+    if (!room || !template)
+        return fault_set(fault, WEIR_NO_MEMORY, "%s", weir_status_text(WEIR_NO_MEMORY));
+    *template = (struct template){.syntax = syntax, .is_topic = is_topic, .count = count};
+    *result = template;
+    span rest = {room, text.size};
+    room = span_copy(room, text);
     for (size_t i = 0; i < count; i++)
-        read_piece(&rest, wildcard_count, &(*result)->pieces[i], fault);
-    return WEIR_OK;
+        read_piece(&rest, wildcard_count, &template->pieces[i], fault);
+    if (!is_topic)
+        return WEIR_OK;
+    weir_status status = translate(template, room, fault);
+    return status == WEIR_OK ? derive_filter(template, room + text.size, fault) : status;
 }
 
 weir_status template_compile_text(struct arena *arena, span text, const struct syntax *syntax,
                                   size_t wildcard_count, const struct template **result,
                                   weir_fault *fault)
 {
-    struct template *template = NULL;
-    weir_status status = compile(arena, text, syntax, wildcard_count, &template, fault);
-    *result = template;
-    return status;
+    return compile(arena, text, *syntax, false, wildcard_count, result, fault);
 }
 
 weir_status template_compile_topic(struct arena *arena, span text, const struct syntax *syntax,
                                    size_t wildcard_count, const struct template **result,
                                    weir_fault *fault)
 {
-    struct template *template = NULL;
-    weir_status status = compile(arena, text, syntax, wildcard_count, &template, fault);
-    *result = template;
-    if (!template || status != WEIR_OK)
-        return status;
-    template->is_topic = true;
-    char *room = arena_alloc(arena, 2 * text.size);
-    status = room ? translate(template, room, fault) : out_of_memory(fault);
-    return room && status == WEIR_OK ? derive_filter(template, room + text.size, fault) : status;
+    return compile(arena, text, *syntax, true, wildcard_count, result, fault);
 }
 
 span template_filter(const struct template *template)
@@ -246,7 +237,7 @@ static void write_topic(struct writer *writer, const struct template *template,
     for (size_t i = 0; i < template->count; i++) {
         enum piece_kind kind = template->pieces[i].kind;
         span value = value_of(&template->pieces[i], values, now);
-        if (is_absent_level(template, values, i + 1))
+        if (value.size && is_absent_level(template, values, i + 1))
             value.size--;
         if (i == 1 && value.size && is_absent_level(template, values, 0))
             value = span_after(value, 1);

@@ -13,8 +13,8 @@ struct tree *tree_create(struct heap *, enum heap_use, uint64_t hash_seed);
 /* Frees every node; the values are the caller's. */
 void tree_destroy(struct tree *);
 
-/* `path` is a canonical name or filter. NULL when memory is full, with the tree unchanged. Set the
- * node's value next, if only to NULL. */
+/* `path` is a canonical name or filter, within the limits of syntax.h. NULL when memory is full,
+ * with the tree unchanged. Set the node's value next, if only to NULL. */
 struct tree_node *tree_insert(struct tree *, span path);
 struct tree_node *tree_find(const struct tree *, span path);
 void *tree_value(const struct tree_node *);
