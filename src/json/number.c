@@ -62,11 +62,12 @@ static inline double to_real(span digits, uint64_t mantissa, long exponent)
     static const double powers[] = {1e0,  1e1,  1e2,  1e3,  1e4,  1e5,  1e6,  1e7,
                                     1e8,  1e9,  1e10, 1e11, 1e12, 1e13, 1e14, 1e15,
                                     1e16, 1e17, 1e18, 1e19, 1e20, 1e21, 1e22};
-    if (mantissa > EXACT_MAX || labs(exponent) >= (long)COUNT_OF(powers))
+    size_t scale = (size_t)labs(exponent);
+    if (mantissa > EXACT_MAX || scale >= COUNT_OF(powers))
         return round_digits(digits, exponent);
     /* Both operands are exact, so the one rounding gives the nearest double. */
     double exact = (double)(int64_t)mantissa;
-    return exponent < 0 ? exact / powers[-exponent] : exact * powers[exponent];
+    return exponent < 0 ? exact / powers[scale] : exact * powers[scale];
 }
 
 size_t json_number_read(span text, struct json_number *number)

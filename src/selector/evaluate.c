@@ -1,5 +1,7 @@
 /* The machine that program.h describes. The commonest work, finding a user property and comparing
  * it with a number, makes no call. */
+#include <assert.h>
+
 #include "mqtt/property.h"
 #include "selector/program.h"
 
@@ -83,20 +85,27 @@ static uint8_t search_list(const struct value *sought, const struct instruction 
     return VALUE_FALSE;
 }
 
+static inline const struct value *pop(struct value **top, const struct value *bottom)
+{
+    assert(*top != bottom);
+    return (*top)--;
+}
+
 /* Returns the new top. An operation that reads later instructions moves `*at` to the last. */
-static inline struct value *operate(const struct instruction **at, struct value *top)
+static inline struct value *operate(const struct instruction **at, struct value *top,
+                                    const struct value *bottom)
 {
     const struct instruction *instruction = *at;
     enum operation operation = instruction->operation;
     const struct value *right = &instruction->constant;
     if (operation >= OPERATION_COMPARE && right->type == VALUE_NULL)
-        right = top--;
+        right = pop(&top, bottom);
 
     if (operation == OPERATION_COMPARE) {
         top->type = compare(top, instruction->detail, right);
     } else if (operation >= OPERATION_BETWEEN) {
-        top--;
-        top->type = test_range(top, top + 1, right, operation == OPERATION_OUTSIDE);
+        const struct value *low = pop(&top, bottom);
+        top->type = test_range(top, low, right, operation == OPERATION_OUTSIDE);
     } else if (operation == OPERATION_LIKE) {
         top->type = top->type == VALUE_NULL ? top->type : value_is_like(top, value_bytes(right));
     } else if (operation == OPERATION_CALCULATE) {
@@ -119,7 +128,7 @@ enum selector_result selector_evaluate(const struct selector *selector,
 {
     struct value stack[1 + SELECTOR_DEPTH_MAX];
     struct value *top = stack;
-    top->type = VALUE_NULL;
+    *top = (struct value){.type = VALUE_NULL};
     const struct instruction *end = selector->code + selector->count;
     for (const struct instruction *at = selector->code; at < end; at++) {
         if (at->source == SOURCE_PROPERTY)
@@ -128,10 +137,10 @@ enum selector_result selector_evaluate(const struct selector *selector,
             *++top = at->operand;
         else if (at->source != SOURCE_NONE)
             *++top = subject_load(subject, at);
-        top = operate(&at, top);
+        top = operate(&at, top, stack);
         if (at->join_on != NEVER) {
-            top--;
-            top->type = join(top->type, top[1].type, at->join_on);
+            const struct value *right = pop(&top, stack);
+            top->type = join(top->type, right->type, at->join_on);
         }
         while (top->type == at->skip_on)
             at += at->skip_count;

@@ -133,6 +133,15 @@ struct value value_calculate(const struct value *left, char sign, const struct v
     return isnan(real) ? null : value_of_real(real);
 }
 
+/* Drops the text before the first place where what follows a % could start to match. */
+static inline span skip_to_candidate(span text, char spelling, span run)
+{
+    if (spelling != SPELLING_PLAIN || *run.data == LIKE_ONE || text.size == 0)
+        return text;
+    const char *found = memchr(text.data, *run.data, text.size);
+    return span_after(text, found ? (size_t)(found - text.data) : text.size);
+}
+
 /* Only the latest % is ever given more of the text: whatever an earlier one could match by taking
  * more, the latest can too. So the cost is at most the text's length times the longest run. */
 bool value_is_like(const struct value *value, span pattern)
@@ -146,9 +155,9 @@ bool value_is_like(const struct value *value, span pattern)
     for (;;) {
         if (pattern.size && *pattern.data == LIKE_ANY) {
             retry_pattern = pattern = span_after(pattern, 1);
-            retry_text = text;
             if (pattern.size == 0)
                 return true;
+            retry_text = text = skip_to_candidate(text, value->spelling, pattern);
         }
         if (text.size == 0)
             return pattern.size == 0;
@@ -159,8 +168,8 @@ bool value_is_like(const struct value *value, span pattern)
             pattern = span_after(pattern, character.size);
         } else if (retry_pattern.size) {
             take_character(&retry_text, value->spelling, buffer);
-            text = retry_text;
             pattern = retry_pattern;
+            retry_text = text = skip_to_candidate(retry_text, value->spelling, pattern);
         } else {
             return false;
         }

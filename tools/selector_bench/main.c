@@ -1,5 +1,5 @@
-/* Measures selectors: the least CPU time, over many rounds, to evaluate one against each of a few
- * thousand messages that differ in their values and in which of them are selected. */
+/* Measures selectors: the least mean CPU time, over many rounds, to evaluate one. Messages differ
+ * in their values, and each round draws them in a new order, so that no branch can be learnt. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <time.h>
@@ -8,7 +8,8 @@
 #include "selector/selector.h"
 
 enum {
-    MESSAGE_COUNT = 4096,
+    MESSAGE_COUNT = 512,
+    DRAW_COUNT = 8192,
     ROUND_COUNT = 200
 };
 
@@ -50,7 +51,7 @@ static void make_sample(struct sample *sample)
     property_write_user(&properties, SPAN("office"), span_of(office));
     snprintf(sample->payload, sizeof sample->payload,
              "{\"device\":\"pump-%04d\",\"site\":\"%s\",\"ts\":1767225%06d,\"humidity\":%.1f,"
-             "\"temp\":%.2f,\"pressure\":%.2f,\"rssi\":%d,\"ok\":%s,\"firmware\":\"v1.%d\"}",
+             "\"temp\":%.2f,\"pressure\":%.2f,\"rssi\":%d,\"ok\":%s,\"firmware\":\"v1.%d.0-rc\"}",
              pick(10000), office, pick(1000000), pick(1000) / 10.0, pick(6000) / 100.0,
              950 + pick(10000) / 100.0, -30 - pick(90), pick(8) ? "true" : "false", pick(20));
     sample->message = (struct message){.payload = span_of(sample->payload),
@@ -66,15 +67,18 @@ static double cpu_ns(void)
 
 static void measure(const struct workload *workload, const struct selector *selector)
 {
-    double evaluations = MESSAGE_COUNT * workload->subscriber_count;
+    double evaluations = DRAW_COUNT * workload->subscriber_count;
     double least_ns = 1e18;
     double selected = 0;
     for (int round = 0; round < ROUND_COUNT; round++) {
+        static const struct message *drawn[DRAW_COUNT];
+        for (size_t i = 0; i < DRAW_COUNT; i++)
+            drawn[i] = &samples[pick(MESSAGE_COUNT)].message;
         int count = 0;
         double start_ns = cpu_ns();
-        for (size_t i = 0; i < MESSAGE_COUNT; i++) {
+        for (size_t i = 0; i < DRAW_COUNT; i++) {
             struct selector_subject subject;
-            selector_subject_init(&subject, &samples[i].message);
+            selector_subject_init(&subject, drawn[i]);
             for (int j = 0; j < workload->subscriber_count; j++)
                 count += selector_accepts(selector, &subject);
         }
