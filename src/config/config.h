@@ -172,9 +172,11 @@ struct config {
     CONFIG_LIST(struct config_queue) queues;
     size_t dead_letter_queue; /* index in `queues`; SIZE_MAX if nothing could use one */
     CONFIG_LIST(struct config_divert) diverts;
+    size_t remembering_steps; /* how many deadbands and throttles they have between them */
     CONFIG_LIST(struct config_bridge) bridges;
 
     struct config_names warnings; /* what is valid but probably not meant */
+    struct config_block *blocks;  /* what it owns outside the arena */
 };
 
 /* Reads options->config_path, or gives the defaults if that is NULL. cJSON's hooks must already be

@@ -1,0 +1,84 @@
+/* The items of "acl" and "users". */
+#include "config/sections.h"
+
+static bool read_actions(struct loader *loader, const cJSON *value, void *to)
+{
+    bool is_list = cJSON_IsArray(value);
+    for (const cJSON *item = is_list ? value->child : value; item;
+         item = is_list ? item->next : NULL) {
+        uint8_t index = 0;
+        if (!cJSON_IsString(item))
+            return loader_fail(loader, "expected %s", loader->key->type->expected);
+        if (!config_read_choice(loader, item, &index))
+            return false;
+        *(unsigned *)to |= index ? ACCESS_SUBSCRIBE : ACCESS_PUBLISH;
+    }
+    return true;
+}
+
+/* A deny rule with a mistyped placeholder would quietly deny nothing. */
+static bool check_placeholders(struct loader *loader, span filter)
+{
+    while (filter.size) {
+        span level = span_cut(&filter, '/');
+        if (memchr(level.data, '{', level.size) && !span_equal(level, SPAN("{username}")) &&
+            !span_equal(level, SPAN("{client_id}")))
+            return loader_fail(loader, "braces are for {username} and {client_id}, each of which "
+                                       "must be a whole level");
+    }
+    return true;
+}
+
+static bool read_rule_topic(struct loader *loader, const cJSON *value, void *to)
+{
+    struct syntax syntax = loader->config->syntax;
+    if (span_starts_with(span_of(value->valuestring), SPAN("$queue/")))
+        syntax.separator = '/';
+    if (!config_read_filter(loader, &syntax, value->valuestring, to))
+        return false;
+    span filter = *(span *)to;
+    return (span_starts_with(filter, SPAN("$queue/")) || config_check_prefix(loader, filter)) &&
+           check_placeholders(loader, filter);
+}
+
+static bool read_rule(struct loader *loader, const cJSON *value, void *to)
+{
+    const struct config_rule *rule = to;
+    if (!loader_read_object(loader, value, to))
+        return false;
+    if (!rule->allow && !rule->deny)
+        return loader_fail(loader, "needs \"allow\" or \"deny\"");
+    return !(rule->allow & rule->deny) ||
+           loader_warn(loader, "allows and denies the same action; the deny wins");
+}
+
+static const char *const action_names[] = {"publish", "subscribe", NULL};
+static const struct config_type actions_type = {
+    read_actions, cJSON_String | cJSON_Array, sizeof(unsigned),
+    .expected = "a list of \"publish\" and \"subscribe\"", .choices = action_names};
+static const struct config_type rule_topic_type = {read_rule_topic, cJSON_String,
+                                                   .size = sizeof(span)};
+
+#define RULE(member) offsetof(struct config_rule, member)
+#define USER(member) offsetof(struct config_user, member)
+
+static const struct config_key rule_keys[] = {
+    {"user", &config_text_type, RULE(user), .help = "Whom the rule is for; by default everyone"},
+    {"topic", &rule_topic_type, RULE(filter), KEY_REQUIRED,
+     .help = "A filter, or $queue/NAME; a level may be {username} or {client_id}"},
+    {"allow", &actions_type, RULE(allow), .help = "What the rule allows"},
+    {"deny", &actions_type, RULE(deny), .help = "What it denies, whatever other rules allow"},
+    {0},
+};
+
+static const struct config_key user_keys[] = {
+    {"name", &config_text_type, USER(name), KEY_REQUIRED | KEY_UNIQUE, .help = "The user name"},
+    {"max_outbound_size", &config_size_type, USER(max_outbound_bytes), .min = 1,
+     .help = "The largest packet to send to this user"},
+    {0},
+};
+
+const struct config_type config_rule_type = {read_rule, cJSON_Object, sizeof(struct config_rule),
+                                             .keys = rule_keys};
+const struct config_type config_user_type = {loader_read_object, cJSON_Object,
+                                             sizeof(struct config_user), .keys = user_keys};

@@ -1,0 +1,242 @@
+/* An item of "bridges". */
+#include "config/profile.h"
+#include "config/sections.h"
+#include "config/spelling.h"
+#include "config/url.h"
+#include "mqtt/protocol.h"
+
+/* A bridge as the file has it. */
+struct draft {
+    struct config_bridge bridge;
+    struct config_queue own_queue;
+    uint8_t profile;
+};
+
+#define DRAFT(member) offsetof(struct draft, member)
+#define AT(member) DRAFT(bridge.member)
+#define SUBSCRIPTION(member) offsetof(struct config_remote_subscription, member)
+
+static bool find_queue(struct loader *loader, span name, struct config_bridge *bridge)
+{
+    const struct config *config = loader->config;
+    if (span_equal(name, span_of(loader->dead_letter_name)))
+        return loader_fail(loader, "a bridge cannot drain the queue that takes its dead letters");
+    bridge->queue = loader_find(loader, &config->queues, name);
+    if (bridge->queue != SIZE_MAX)
+        return true;
+    struct spelling spelling = {.word = name};
+    for (size_t i = 0; i < config->queues.count; i++)
+        spelling_offer(&spelling, config->queues.items[i].name);
+    return loader_fail(loader, "there is no queue \"%.*s\"%s", SPAN_ARG(name), spelling.hint);
+}
+
+/* `name` is NAME or NAME/SET. */
+static bool drain(struct loader *loader, const char *name, struct config_bridge *bridge)
+{
+    span set = span_of(name);
+    if (!find_queue(loader, span_cut(&set, '/'), bridge))
+        return false;
+    const struct config_queue *queue = &loader->config->queues.items[bridge->queue];
+    const struct config_names *sets = &queue->application_sets;
+    if (strchr(name, '/'))
+        bridge->application_set = loader_find(loader, sets, set);
+    else if (sets->count)
+        return loader_fail(loader, "this queue has application sets; name one, as in \"%s/%s\"",
+                           queue->name, sets->items[0]);
+    if (bridge->application_set == SIZE_MAX)
+        return loader_fail(loader, "\"%s\" has no application set \"%.*s\"", queue->name,
+                           SPAN_ARG(set));
+    size_t other = loader_find(loader, queue, span_of(name));
+    if (other != SIZE_MAX)
+        return loader_fail(loader,
+                           "bridges[%zu] drains \"%s\" already; application sets give each "
+                           "bridge every message",
+                           other, name);
+    loader->wildcard_count = filter_wildcard_count(queue->intake.filter);
+    return loader_claim(loader, queue, name, loader->index);
+}
+
+static bool read_queue_name(struct loader *loader, const cJSON *value, void *to)
+{
+    return drain(loader, value->valuestring, to);
+}
+
+static const struct config_key subscription_keys[] = {
+    {"topic", &config_remote_type, SUBSCRIPTION(filter), KEY_REQUIRED,
+     .help = "A filter, in the remote syntax"},
+    {"to", &config_target_type, SUBSCRIPTION(to),
+     .help = "A template of the local topic; by default the remote one"},
+    {"qos", &config_qos_type, SUBSCRIPTION(qos), .max = 2, .fallback = "2",
+     .help = "The QoS to ask for, at most the bridge's"},
+    {0},
+};
+
+static bool read_subscription(struct loader *loader, const cJSON *value, void *to)
+{
+    if (cJSON_IsObject(value))
+        return loader_read_object(loader, value, to);
+    return loader_read_keys(loader, subscription_keys + 1, NULL, NULL, to) && /* all but "topic" */
+           config_remote_type.read(loader, value, (char *)to + SUBSCRIPTION(filter));
+}
+
+static const char *const protocol_names[] = {"3.1.1", "5", NULL};
+
+static const struct config_type protocol_type = {config_read_choice, cJSON_String, sizeof(uint8_t),
+                                                 .expected = "\"5\" or \"3.1.1\"",
+                                                 .choices = protocol_names};
+static const struct config_type queue_name_type = {read_queue_name, .json = cJSON_String};
+static const struct config_type subscription_type = {
+    read_subscription, cJSON_String | cJSON_Object, sizeof(struct config_remote_subscription),
+    .expected = "a filter or an object", .keys = subscription_keys};
+
+/* "profile" is first, to be read ahead of the rest. */
+static const struct config_key keys[] = {
+    {"profile", &config_profile_type, DRAFT(profile), .min = 1,
+     .help = "Presets for a well-known upstream; any key overrides them"},
+    {"name", &config_name_type, AT(name), KEY_REQUIRED | KEY_UNIQUE,
+     .help = "Its name in logs and status"},
+    {"url", &config_url_type, AT(urls), KEY_REQUIRED | KEY_LIST,
+     .help = "The upstream broker, or several for failover"},
+    {"tls", &config_bridge_tls_type, AT(tls), .help = "Certificates and keys"},
+    {"proxy", &config_proxy_type, AT(proxy), .help = "An HTTP CONNECT proxy"},
+    SYNTAX_KEYS(AT(syntax), "\"mqtt\"", "upstream"),
+    {"queue", &queue_name_type, DRAFT(bridge), .help = "The queue to drain: NAME or NAME/SET"},
+    {"topic", &config_source_type, DRAFT(own_queue.intake.filter),
+     .help = "A filter to forward, through a queue named as the bridge"},
+    QUEUE_KEYS(DRAFT(own_queue)),
+    {"to", &config_target_type, AT(to),
+     .help = "A template of the upstream topic; by default the message's own"},
+    {"encode_topic", &config_flag_type, AT(encodes_topic), .fallback = "false",
+     .help = "Whether {topic} in \"to\" is URL-encoded"},
+    {"subscribe", &subscription_type, AT(subscribe), KEY_LIST,
+     .help = "What to bring down from upstream"},
+    {"client_id", &config_text_type, AT(client_id),
+     .help = "Its client identifier; by default a random one, kept in the store"},
+    {"username", &config_text_type, AT(username), .help = "Its user name upstream"},
+    {"password", &config_text_type, AT(password), .help = "Its password"},
+    {"password_file", &config_path_type, AT(password_file),
+     .help = "A file with its password, read at each attempt"},
+    {"protocol", &protocol_type, AT(protocol), .min = MQTT_3_1_1,
+     .help = "The MQTT version; by default 5, or 3.1.1 if that is refused"},
+    {"qos", &config_qos_type, AT(qos), .min = 1, .max = 2, .fallback = "2",
+     .help = "The QoS that it publishes at"},
+    {"retain", &config_flag_type, AT(keeps_retain), .fallback = "true",
+     .help = "Whether messages keep their retain flag"},
+    {"keepalive", &config_time_type, AT(keepalive_ms), .min = 1000, .max = UINT16_MAX * 1000,
+     .fallback = "\"60s\"", .help = "The MQTT keepalive"},
+    {"connect_timeout", &config_time_type, AT(connect_timeout_ms), .min = 1, .fallback = "\"20s\"",
+     .help = "How long an attempt to connect may take"},
+    {"ack_timeout", &config_time_type, AT(ack_timeout_ms), .min = 1, .fallback = "\"60s\"",
+     .help = "How long to wait for an acknowledgement"},
+    {"reconnect_attempts", &config_count_type, AT(reconnect_attempts), .min = -1, .fallback = "-1",
+     .help = "How often to try again; -1 is for ever"},
+    {"reconnect_min", &config_time_type, AT(reconnect_min_ms), .min = 1, .fallback = "\"100ms\"",
+     .help = "The first wait between attempts"},
+    {"reconnect_max", &config_time_type, AT(reconnect_max_ms), .min = 1, .fallback = "\"30s\"",
+     .help = "The longest wait between attempts"},
+    {"max_in_flight", &config_count_type, AT(max_in_flight), .min = 1, .max = 32768,
+     .fallback = "1024", .help = "The most unacknowledged messages"},
+    {"max_rate", &config_count_type, AT(max_messages_per_s), .min = 1, .max = UINT32_MAX,
+     .help = "The most messages a second"},
+    {"max_byte_rate", &config_size_type, AT(max_bytes_per_s), .min = 1, .max = INT64_C(1) << 40,
+     .help = "The most bytes a second"},
+    {"max_packet_size", &config_size_type, AT(max_packet_bytes), .min = 1, .max = 256 * MEGABYTE,
+     .help = "The largest packet that the upstream takes"},
+    {"max_topic_length", &config_count_type, AT(max_topic_bytes), .min = 1, .max = MQTT_STRING_MAX,
+     .help = "The longest topic that it takes, in bytes"},
+    {"max_topic_levels", &config_count_type, AT(max_topic_levels), .min = 1, .max = MQTT_STRING_MAX,
+     .help = "The most levels that it takes in a topic"},
+    {0},
+};
+
+static bool read_draft(struct loader *loader, const cJSON *value, struct draft *draft)
+{
+    const struct config_key profile_alone[] = {keys[0], {0}};
+    if (!loader_read_keys(loader, profile_alone, NULL, value, draft))
+        return false;
+    cJSON *presets = loader_parse(loader, config_profile_presets(draft->profile));
+    loader->remote_syntax = &draft->bridge.syntax;
+    loader->wildcard_count = 0;
+    bool is_read = presets && loader_read_keys(loader, keys, value, presets, draft);
+    loader->remote_syntax = NULL;
+    cJSON_Delete(presets);
+    return is_read && config_profile_finish(loader, draft->profile, &draft->bridge);
+}
+
+static bool add_own_queue(struct loader *loader, struct draft *draft)
+{
+    const char *name = draft->bridge.name;
+    if (loader_find(loader, &loader->config->queues, span_of(name)) != SIZE_MAX)
+        return loader_fail_key(loader, "name",
+                               "a queue has this name, which the bridge's own needs");
+    struct config_queue *queue = config_add_queue(loader, name);
+    if (!queue)
+        return false;
+    draft->own_queue.name = name;
+    draft->own_queue.redelivery_wait_ms = queue->redelivery_wait_ms;
+    *queue = draft->own_queue;
+    return config_check_queue(loader, queue) && drain(loader, name, &draft->bridge);
+}
+
+static bool check_source(struct loader *loader, const cJSON *value, struct draft *draft)
+{
+    if (draft->own_queue.intake.filter.size)
+        return add_own_queue(loader, draft);
+    for (const struct config_key *key = keys; key->name; key++) {
+        bool is_of_queue = key->offset >= DRAFT(own_queue) && key->offset < DRAFT(profile);
+        if (is_of_queue && member_of(value, key->name))
+            return loader_fail_key(loader, key->name,
+                                   "needs \"topic\"; with \"queue\", set it on that queue");
+    }
+    if (draft->bridge.queue != SIZE_MAX)
+        return true;
+    if (!draft->bridge.subscribe.count)
+        return loader_fail(loader, "needs \"queue\", \"topic\" or \"subscribe\"");
+    return !member_of(value, "to") || loader_fail_key(loader, "to", "needs \"queue\" or \"topic\"");
+}
+
+static bool check_connection(struct loader *loader, const cJSON *value,
+                             const struct config_bridge *bridge)
+{
+    bool has_tls = false;
+    bool is_exposed = false;
+    for (size_t i = 0; i < bridge->urls.count; i++) {
+        const struct config_url *url = &bridge->urls.items[i];
+        if (url->is_unix && bridge->proxy.text)
+            return loader_fail_key(loader, "proxy", "cannot reach a Unix socket");
+        has_tls |= url->is_tls;
+        is_exposed |= !url->is_tls && !config_url_is_local(url);
+    }
+    if (!has_tls && member_of(value, "tls"))
+        return loader_fail_key(loader, "tls", "needs an mqtts:// or wss:// URL");
+    if (bridge->password && bridge->password_file)
+        return loader_fail(loader, "give \"password\" or \"password_file\", not both");
+    if (bridge->reconnect_min_ms > bridge->reconnect_max_ms)
+        return loader_fail(loader, "\"reconnect_min\" is more than \"reconnect_max\"");
+    if (!bridge->password && !bridge->password_file)
+        return true;
+    if (bridge->protocol == MQTT_3_1_1 && !bridge->username) /* [MQTT-3.1.2-22] */
+        return loader_fail(loader, "in MQTT 3.1.1 a password needs a \"username\"");
+    return !is_exposed || loader_warn(loader, "its password crosses the network without TLS");
+}
+
+static bool read_bridge(struct loader *loader, const cJSON *value, void *to)
+{
+    struct draft draft = {.bridge.queue = SIZE_MAX};
+    struct config_bridge *bridge = &draft.bridge;
+    if (member_of(value, "queue") && member_of(value, "topic"))
+        return loader_fail(loader, "give \"queue\" or \"topic\", not both");
+    if (!read_draft(loader, value, &draft) || !check_source(loader, value, &draft) ||
+        !check_connection(loader, value, bridge))
+        return false;
+    if (bridge->encodes_topic && !bridge->to)
+        return loader_fail_key(loader, "encode_topic", "needs \"to\"");
+    for (size_t i = 0; i < bridge->subscribe.count; i++)
+        bridge->subscribe.items[i].qos = MIN(bridge->subscribe.items[i].qos, bridge->qos);
+    loader->needs_dead_letters = true;
+    *(struct config_bridge *)to = *bridge;
+    return true;
+}
+
+const struct config_type config_bridge_type = {read_bridge, cJSON_Object,
+                                               sizeof(struct config_bridge), .keys = keys};

@@ -1,0 +1,74 @@
+/* An item of "listeners", and the rule on anonymous clients. */
+#include "config/sections.h"
+#include "config/url.h"
+
+#define AT(member) offsetof(struct config_listener, member)
+
+static const struct config_key keys[] = {
+    {"url", &config_url_type, AT(url), KEY_REQUIRED, .help = "Where to listen"},
+    SYNTAX_KEYS(AT(syntax), NULL, "by its clients; by default as in this file"),
+    {"anonymous", &config_flag_type, AT(allows_anonymous),
+     .help = "Whether clients may connect without credentials"},
+    {"origins", &config_text_type, AT(origins), KEY_LIST,
+     .help = "Web pages that may connect over WebSocket, besides its own"},
+    {"tls", &config_listener_tls_type, AT(tls), .help = "Certificates and keys"},
+    {0},
+};
+
+static bool check_address(struct loader *loader, struct config_listener *listener)
+{
+    struct config_url *url = &listener->url;
+    if (loader->index == 0 && loader->options->port) {
+        if (url->is_unix)
+            return loader_fail_key(loader, "url", "a Unix socket has no port for -p to replace");
+        if (!config_url_set_port(loader, url, loader->options->port))
+            return false;
+    }
+    if (!config_url_address(url, &listener->address))
+        return loader_fail_key(loader, "url",
+                               "the host must be a numeric address or localhost; 0.0.0.0 or [::] "
+                               "is every interface");
+    const char *where = url->is_unix ? url->path : strstr(url->text, "://") + strlen("://");
+    if (!url->is_unix && !(where = loader_format(loader, "%.*s", (int)strcspn(where, "/"), where)))
+        return false;
+    return loader_claim(loader, keys, where, loader->index);
+}
+
+static bool check_transport(struct loader *loader, const struct config_listener *listener,
+                            const cJSON *value)
+{
+    if (listener->url.is_tls && !listener->tls.cert && !listener->tls.psk_file)
+        return loader_fail(loader, "needs \"tls\" with \"cert\" and \"key\", or with \"psk_file\"");
+    if (!listener->url.is_tls && member_of(value, "tls"))
+        return loader_fail_key(loader, "tls", "needs an mqtts:// or wss:// URL");
+    if (!listener->url.is_websocket && listener->origins.count)
+        return loader_fail_key(loader, "origins", "needs a ws:// or wss:// URL");
+    return true;
+}
+
+static bool check_anonymous(struct loader *loader, struct config_listener *listener,
+                            const cJSON *value)
+{
+    if (loader->config->password_file || listener->tls.ca || listener->tls.psk_file)
+        return true;
+    if (!member_of(value, "anonymous"))
+        listener->allows_anonymous = config_url_is_local(&listener->url);
+    return listener->allows_anonymous ||
+           loader_fail(loader,
+                       "nobody could log in to %s; add a \"password_file\", or \"client_ca\" or "
+                       "\"psk_file\" under \"tls\", or \"anonymous\": true to let everyone in",
+                       listener->url.text);
+}
+
+static bool read_listener(struct loader *loader, const cJSON *value, void *to)
+{
+    struct config_listener *listener = to;
+    return loader_read_object(loader, value, listener) &&
+           (member_of(value, "syntax") ||
+            config_complete_syntax(loader, &listener->syntax, loader->config->syntax)) &&
+           check_address(loader, listener) && check_transport(loader, listener, value) &&
+           check_anonymous(loader, listener, value);
+}
+
+const struct config_type config_listener_type = {read_listener, cJSON_Object,
+                                                 sizeof(struct config_listener), .keys = keys};

@@ -1,0 +1,73 @@
+/* Walks a cJSON tree by the tables of schema.h, knowing its place, so that every refusal and
+ * warning can name it. Private to this folder. */
+#ifndef CONFIG_LOADER_H
+#define CONFIG_LOADER_H
+
+#include "base/table.h"
+#include "config/config.h"
+#include "config/schema.h"
+
+enum {
+    WARNINGS_MAX = 32,
+    KILOBYTE = 1024,
+    MEGABYTE = 1024 * KILOBYTE
+};
+
+struct loader {
+    struct config *config;
+    const weir_options *options;
+    weir_fault *fault;
+    weir_status status;
+    struct arena scratch; /* ends with the load */
+    struct table names;
+    char place[160];              /* such as diverts[1].selector */
+    const struct config_key *key; /* whose reader was called last */
+    const void *list;             /* the nearest list being read, and how far it has got */
+    size_t index;
+
+    /* What keys read earlier mean for later ones. */
+    const struct syntax *remote_syntax;
+    size_t wildcard_count; /* of the filter that templates refer to */
+    const char *dead_letter_name;
+    bool needs_dead_letters;
+};
+
+/* A selector, which the arena cannot hold. */
+struct config_block {
+    struct config_block *next;
+    void *block;
+};
+
+/* These give the place, then the cause. Failures return false. */
+bool loader_fail(struct loader *, const char *format, ...) PRINTF_LIKE(2);
+bool loader_warn(struct loader *, const char *format, ...) PRINTF_LIKE(2);
+/* Fails at one key of the object being read. */
+bool loader_fail_key(struct loader *, const char *key, const char *cause);
+/* Fails unless `status` is WEIR_OK, with the cause that a callee has put in the loader's fault. */
+bool loader_check(struct loader *, weir_status status);
+/* Extends the place. Returns its former length, at which to cut it afterwards. */
+size_t loader_enter(struct loader *, const char *format, ...) PRINTF_LIKE(2);
+
+/* These live as long as the configuration. NULL means that the load has failed. */
+void *loader_alloc(struct loader *, size_t count, size_t size);
+char *loader_format(struct loader *, const char *format, ...) PRINTF_LIKE(2);
+
+/* Names, each in a scope that is any address. The text must last until the load ends. */
+bool loader_claim(struct loader *, const void *scope, const char *name, size_t index);
+/* The index that was claimed, or SIZE_MAX. */
+size_t loader_find(const struct loader *, const void *scope, span name);
+
+/* Reads an object by its table. A key that it lacks comes from `presets`, which may be NULL, and
+ * else from the table. A NULL object is an empty one. */
+bool loader_read_keys(struct loader *, const struct config_key *keys, const cJSON *object,
+                      const cJSON *presets, void *to);
+config_reader loader_read_object;
+/* Parses JSON that is part of the program. */
+cJSON *loader_parse(struct loader *, const char *json);
+
+static inline const cJSON *member_of(const cJSON *object, const char *name)
+{
+    return cJSON_GetObjectItemCaseSensitive(object, name);
+}
+
+#endif

@@ -1,0 +1,38 @@
+/* The objects that the file is made of. Each has a source file with its table and its checks. */
+#ifndef CONFIG_SECTIONS_H
+#define CONFIG_SECTIONS_H
+
+#include "config/topics.h"
+
+extern const struct config_type config_listener_type;
+extern const struct config_type config_listener_tls_type;
+extern const struct config_type config_bridge_tls_type;
+extern const struct config_type config_rule_type;
+extern const struct config_type config_user_type;
+extern const struct config_type config_queue_type;
+extern const struct config_type config_when_full_type;
+extern const struct config_type config_divert_type;
+extern const struct config_type config_step_type;
+extern const struct config_type config_bridge_type;
+
+/* Rows for the struct config_queue at `at` that a bridge's own queue has too. */
+// clang-format off
+#define QUEUE_KEYS(at)                                                                             \
+    INTAKE_KEYS((at) + offsetof(struct config_queue, intake)),                                     \
+    {"max_size", &config_size_type, (at) + offsetof(struct config_queue, max_size_bytes),          \
+     .min = 1, .help = "The most that the queue holds; by default an even share of the disk"},     \
+    {"max_messages", &config_count_type, (at) + offsetof(struct config_queue, max_messages),       \
+     .min = 1, .help = "The most messages that the queue holds"},                                  \
+    {"when_full", &config_when_full_type, (at) + offsetof(struct config_queue, drops_oldest),      \
+     .fallback = "\"reject\"", .help = "What a full queue does with a new message"},               \
+    {"expiry", &config_time_type, (at) + offsetof(struct config_queue, expiry_ms),                 \
+     .min = 1, .help = "How long the queue keeps a message"}
+// clang-format on
+
+/* Appends a queue that "queues" does not list, with every default. The list has the room. */
+struct config_queue *config_add_queue(struct loader *, const char *name);
+bool config_check_queue(struct loader *, const struct config_queue *);
+/* Warns of exclusive diverts whose messages nothing would keep, once all queues are known. */
+bool config_check_targets(struct loader *);
+
+#endif

@@ -1,0 +1,224 @@
+/* cJSON knows no comments, gives no causes and accepts some text that it then cuts short. So a
+ * pass over the tokens first blanks the comments and names the mistakes that people make. */
+#include "config/source.h"
+
+#include "base/fault.h"
+#include "base/file.h"
+#include "base/utf8.h"
+
+enum {
+    NESTING_MAX = 16,
+    AFTER_VALUE = 'v'
+};
+
+#define CURLY_QUOTES "curly quotes; use straight ones (\")"
+
+/* The text ends at its only NUL. Each scan gives NULL, or a cause with `at` on the mistake. */
+struct scan {
+    char *at;
+    char *previous_at;
+    char previous; /* the last token: a bracket that opens, ',', ':', AFTER_VALUE, or 0 */
+    size_t depth;
+    char *open[NESTING_MAX];
+};
+
+static bool is_continuation(char byte)
+{
+    return ((uint8_t)byte & 0xC0) == 0x80;
+}
+
+static bool is_curly_quote(const char *at)
+{
+    return at[0] == '\xE2' && at[1] == '\x80' && ((uint8_t)at[2] & 0xF8) == 0x98;
+}
+
+static const char *scan_comment(struct scan *scan)
+{
+    char *end = scan->at + strcspn(scan->at, "\r\n");
+    if (scan->at[1] == '*') {
+        end = strstr(scan->at + 2, "*/");
+        if (!end)
+            return "this comment is never closed";
+        end += 2;
+    }
+    /* A carriage return takes no column, so each character still takes one. */
+    for (; scan->at < end; scan->at++) {
+        if (*scan->at != '\n')
+            *scan->at = is_continuation(*scan->at) ? '\r' : ' ';
+    }
+    return NULL;
+}
+
+static const char *check_escape(const char *at)
+{
+    if (!at[1] || !strchr("\"\\/bfnrtu", at[1]))
+        return "an unknown escape; write a backslash as \\\\";
+    for (size_t i = 2; at[1] == 'u' && i < 6; i++) {
+        if (!at[i] || !strchr("0123456789abcdefABCDEF", at[i]))
+            return "\\u needs four hexadecimal digits";
+    }
+    return strncmp(at, "\\u0000", 6) == 0 ? "text cannot hold \\u0000" : NULL;
+}
+
+static const char *scan_string(struct scan *scan)
+{
+    char *start = scan->at++;
+    char *curly = NULL;
+    while (*scan->at != '"') {
+        if (!*scan->at || *scan->at == '\n') {
+            scan->at = curly ? curly : start;
+            return curly ? CURLY_QUOTES : "this text has no closing quote on its line";
+        }
+        if (*scan->at == '\\') {
+            const char *cause = check_escape(scan->at);
+            if (cause)
+                return cause;
+            scan->at++;
+        }
+        if (is_curly_quote(scan->at))
+            curly = scan->at;
+        scan->at++;
+    }
+    span text = {start, (size_t)(scan->at - start)};
+    size_t valid_size = utf8_text_size(text);
+    scan->at = start + valid_size;
+    if (valid_size < text.size)
+        return "this is not UTF-8; save the file as UTF-8";
+    scan->at++;
+    return NULL;
+}
+
+static const char *scan_word(struct scan *scan)
+{
+    if (is_curly_quote(scan->at))
+        return CURLY_QUOTES;
+    if (*scan->at == '\'')
+        return "single quotes; use double ones (\")";
+    if (*scan->at == '#')
+        return "a comment starts with //, not #";
+    if (strncmp(scan->at, "\xC2\xA0", 2) == 0)
+        return "a no-break space; use an ordinary one";
+    span word = {scan->at, 1 + strcspn(scan->at + 1, " \t\r\n,:[]{}\"/\xC2")};
+    bool is_number = strspn(word.data, "0123456789+-.eE") == word.size;
+    if (!is_number && !span_equal(word, SPAN("true")) && !span_equal(word, SPAN("false")) &&
+        !span_equal(word, SPAN("null")))
+        return "expected a number, true, false, null, or text in double quotes";
+    scan->at += word.size;
+    return NULL;
+}
+
+static const char *scan_closing(struct scan *scan)
+{
+    if (scan->previous == ',') {
+        scan->at = scan->previous_at;
+        return "a trailing comma; remove it";
+    }
+    if (!scan->depth)
+        return "this bracket closes nothing";
+    bool is_object = *scan->open[--scan->depth] == '{';
+    if (is_object != (*scan->at == '}'))
+        return is_object ? "expected }" : "expected ]";
+    scan->at++;
+    return NULL;
+}
+
+static const char *scan_value(struct scan *scan)
+{
+    char *start = scan->at;
+    const char *cause = NULL;
+    if (*start == '"')
+        cause = scan_string(scan);
+    else if (*start != '{' && *start != '[')
+        cause = scan_word(scan);
+    else if (scan->depth == NESTING_MAX)
+        cause = "nested more than 16 deep";
+    else
+        scan->open[scan->depth++] = scan->at++;
+    if (cause || scan->previous != AFTER_VALUE)
+        return cause;
+    scan->at = start;
+    return "a comma or colon is missing before this";
+}
+
+static const char *scan_token(struct scan *scan)
+{
+    char *start = scan->at;
+    const char *cause = NULL;
+    if (start[0] == '/' && (start[1] == '/' || start[1] == '*'))
+        return scan_comment(scan);
+    if (scan->previous && !scan->depth)
+        return "more follows the end of the configuration";
+    if (*start == ',' || *start == ':')
+        scan->at++;
+    else if (*start == '}' || *start == ']')
+        cause = scan_closing(scan);
+    else
+        cause = scan_value(scan);
+    scan->previous_at = start;
+    scan->previous = AFTER_VALUE;
+    if (strchr("{[,:", *start))
+        scan->previous = *start;
+    return cause;
+}
+
+static const char *scan_all(struct scan *scan, span text)
+{
+    size_t size = strlen(text.data);
+    if (span_starts_with(text, SPAN("\xFF\xFE")) || span_starts_with(text, SPAN("\xFE\xFF")) ||
+        (size < 2 && text.size >= 4 && !text.data[size + 2]))
+        return "the file is UTF-16; save it as UTF-8";
+    if (size < text.size) {
+        scan->at += size;
+        return "a NUL byte; this is not a text file";
+    }
+    while (*scan->at) {
+        const char *cause = NULL;
+        if (strchr(" \t\r\n", *scan->at))
+            scan->at++;
+        else
+            cause = scan_token(scan);
+        if (cause)
+            return cause;
+    }
+    if (!scan->depth)
+        return scan->previous ? NULL : "the file is empty; the least it can hold is {}";
+    scan->at = scan->open[scan->depth - 1];
+    return "this bracket is never closed";
+}
+
+static weir_status parse(struct heap *heap, const char *path, span text, cJSON **tree,
+                         weir_fault *fault)
+{
+    struct scan scan = {.at = (char *)text.data}; /* our own copy */
+    const char *cause = scan_all(&scan, text);
+    const char *mistake = scan.at;
+    if (!cause) {
+        size_t failures = heap_usage(heap, HEAP_LIBRARY).failures;
+        *tree = cJSON_ParseWithLengthOpts(text.data, text.size + 1, &mistake, true);
+        if (*tree)
+            return WEIR_OK;
+        if (heap_usage(heap, HEAP_LIBRARY).failures != failures)
+            return fault_set(fault, WEIR_NO_MEMORY, "%s: out of memory; raise \"memory\"", path);
+        cause = "not valid JSON; an object holds \"key\": value pairs, and a list holds values";
+    }
+    size_t line = 1;
+    size_t column = 1;
+    for (const char *at = text.data; at < mistake; at++) {
+        line += *at == '\n';
+        column = *at == '\n' ? 1 : column + (*at != '\r' && !is_continuation(*at));
+    }
+    return fault_set(fault, WEIR_INVALID, "%s: line %zu, column %zu: %s", path, line, column,
+                     cause);
+}
+
+weir_status config_parse_file(struct heap *heap, weir_files *files, const char *path, cJSON **tree,
+                              weir_fault *fault)
+{
+    struct arena arena = {.heap = heap, .use = HEAP_CONFIG};
+    span text = {0};
+    weir_status status = file_read_all(files, path, &arena, &text, fault);
+    if (status == WEIR_OK)
+        status = parse(heap, path, text, tree, fault);
+    arena_release(&arena);
+    return status;
+}
