@@ -28,21 +28,27 @@ static int send_for_wolfssl(WOLFSSL *session, char *bytes, int size, void *conte
     return size;
 }
 
-/* The common name, or else the first DNS name; empty if there is none that is text. */
+/* The common name, or else the only DNS name; empty if there is none that is text. */
 static span name_in(const DecodedCert *certificate)
 {
     span name = {certificate->subjectCN, (size_t)certificate->subjectCNLen};
+    size_t dns_count = 0;
     for (const DNS_entry *other = certificate->altNames; other; other = other->next) {
-        if (!certificate->subjectCNLen && other->type == ASN_DNS_TYPE) /* they are in reverse */
-            name = (span){other->name, (size_t)other->len};
+        if (certificate->subjectCNLen || other->type != ASN_DNS_TYPE)
+            continue;
+        name = (span){other->name, (size_t)other->len};
+        dns_count++;
     }
-    return utf8_is_text(name) ? name : SPAN("");
+    return dns_count < 2 && utf8_is_text(name) ? name : SPAN("");
 }
 
-/* The name is read afresh, for wolfSSL's copy would end at a NUL hidden in it. */
-static int note_name(int is_verified, WOLFSSL_X509_STORE_CTX *chain)
+/* Sees each certificate of the peer's chain. The name is read afresh, for wolfSSL's copy would end
+ * at a NUL hidden in it. */
+static int note_certificate(int is_verified, WOLFSSL_X509_STORE_CTX *chain)
 {
     struct tls *tls = chain->userCtx;
+    if (!is_verified && !tls->chain_error)
+        tls->chain_error = chain->error;
     if (!is_verified || chain->error_depth != 0 || tls->certificate_name)
         return is_verified;
     DecodedCert certificate;
@@ -93,7 +99,7 @@ static bool start_session(struct layers *layers)
     if (context->config->ca || !context->is_server) { /* by default, not even a client verifies */
         wolfSSL_SetCertCbCtx(session, layers->tls);
         wolfSSL_set_verify(session, WOLFSSL_VERIFY_PEER | WOLFSSL_VERIFY_FAIL_IF_NO_PEER_CERT,
-                           note_name);
+                           note_certificate);
     }
     /* A server that ignores ALPN may still speak MQTT; a client that asks for another does not. */
     byte on_mismatch =

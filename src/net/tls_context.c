@@ -1,6 +1,8 @@
 /* Reads a listener's or a bridge's TLS files, and sets the policy. */
 #include "net/tls_state.h"
 
+#include <wolfssl/wolfcrypt/ecc.h>
+
 #include "base/cursor.h"
 #include "base/fault.h"
 #include "base/file.h"
@@ -18,16 +20,45 @@
 /* Each takes a file's text, which a NUL follows. */
 typedef weir_status loader(struct tls_context *, span text, weir_fault *);
 
-static weir_status check_loaded(int result, const char *problem, weir_fault *fault)
-{
-    return result == WOLFSSL_SUCCESS ? WEIR_OK : fault_set(fault, WEIR_INVALID, "%s", problem);
-}
-
 static weir_status load_chain(struct tls_context *context, span text, weir_fault *fault)
 {
-    return check_loaded(wolfSSL_CTX_use_certificate_chain_buffer(
-                            context->wolfssl, (const byte *)text.data, (long)text.size),
-                        "it holds no usable certificate in PEM form", fault);
+    const byte *pem = (const byte *)text.data;
+    if (wc_PemToDer(pem, (long)text.size, CERT_TYPE, &context->leaf, NULL, NULL, NULL) != 0 ||
+        wolfSSL_CTX_use_certificate_chain_buffer(context->wolfssl, pem, (long)text.size) !=
+            WOLFSSL_SUCCESS)
+        return fault_set(fault, WEIR_INVALID, "it holds no usable certificate in PEM form");
+    return WEIR_OK;
+}
+
+static bool holds(const DerBuffer *der, const byte *part, word32 size)
+{
+    for (word32 at = 0; at + size <= der->length; at++) {
+        if (memcmp(der->buffer + at, part, size) == 0)
+            return true;
+    }
+    return false;
+}
+
+/* wolfSSL's own check passes any elliptic-curve key, unless it was built to validate imports. */
+static bool is_foreign_curve_key(const DerBuffer *leaf, span text)
+{
+    DerBuffer *der = NULL;
+    ecc_key key;
+    word32 at = 0;
+    bool is_foreign = false;
+    wc_ecc_init(&key);
+    if (wc_PemToDer((const byte *)text.data, (long)text.size, PRIVATEKEY_TYPE, &der, NULL, NULL,
+                    NULL) == 0 &&
+        wc_EccPrivateKeyDecode(der->buffer, &at, &key, der->length) == 0) {
+        byte point[1 + 2 * MAX_ECC_BYTES]; /* a tag, x, and y, which a certificate may leave out */
+        word32 size = sizeof point;
+        is_foreign = wc_ecc_make_pub(&key, NULL) != 0 ||
+                     wc_ecc_export_x963(&key, point, &size) != 0 ||
+                     !holds(leaf, point + 1, size / 2);
+    }
+    wc_ecc_free(&key);
+    wc_FreeDer(&der);
+    return is_foreign;
 }
 
 static weir_status load_key(struct tls_context *context, span text, weir_fault *fault)
@@ -38,7 +69,8 @@ static weir_status load_key(struct tls_context *context, span text, weir_fault *
     if (wolfSSL_CTX_use_PrivateKey_buffer(context->wolfssl, (const byte *)text.data,
                                           (long)text.size, WOLFSSL_FILETYPE_PEM) != WOLFSSL_SUCCESS)
         return fault_set(fault, WEIR_INVALID, "it holds no usable private key in PEM form");
-    if (wolfSSL_CTX_check_private_key(context->wolfssl) != WOLFSSL_SUCCESS)
+    if (wolfSSL_CTX_check_private_key(context->wolfssl) != WOLFSSL_SUCCESS ||
+        is_foreign_curve_key(context->leaf, text))
         return fault_set(fault, WEIR_INVALID, "the key does not match the certificate in %s",
                          context->config->cert);
     return WEIR_OK;
@@ -54,7 +86,9 @@ static weir_status load_authorities(struct tls_context *context, span text, weir
     /* That also listed each of them as a peer to be accepted without the usual checks. */
     wolfSSL_CTX_Unload_trust_peers(context->wolfssl);
 #endif
-    return check_loaded(result, "it holds no usable CA certificate in PEM form", fault);
+    if (result != WOLFSSL_SUCCESS)
+        return fault_set(fault, WEIR_INVALID, "it holds no usable CA certificate in PEM form");
+    return WEIR_OK;
 }
 
 static weir_status load_revocations(struct tls_context *context, span text, weir_fault *fault)
@@ -69,8 +103,12 @@ static weir_status load_revocations(struct tls_context *context, span text, weir
     for (; list; list = strstr(list + 1, begin)) {
         int result = wolfSSL_CTX_LoadCRLBuffer(context->wolfssl, (const byte *)list,
                                                text.data + text.size - list, WOLFSSL_FILETYPE_PEM);
-        if (result == CRL_CERT_DATE_ERR) /* no reason to keep the other listeners from starting */
-            log_warning(context->loop, "%s has expired: its CA's certificates will be refused",
+        tls_tidy(context->loop);
+        /* wolfSSL may call an expired list ill-formed. It is no reason to stop the other listeners.
+         */
+        if (result == CRL_CERT_DATE_ERR || result == ASN_PARSE_E)
+            log_warning(context->loop,
+                        "%s has expired or is ill-formed: its CA's certificates will be refused",
                         context->config->crl);
         else if (result != WOLFSSL_SUCCESS)
             return fault_set(fault, WEIR_INVALID,
@@ -89,6 +127,7 @@ static weir_status load(struct tls_context *context, const char *path, loader *t
     weir_status status = file_read_all(loop->port->files, path, &scratch, &text, fault);
     if (status == WEIR_OK) {
         status = take(context, text, fault);
+        tls_tidy(loop);
         if (tls_shortages(loop) != shortages)
             status = fault_set(fault, WEIR_NO_MEMORY, "out of memory; TLS needs more \"memory\"");
         if (status != WEIR_OK)
@@ -165,8 +204,7 @@ static bool set_policy(struct tls_context *context)
     const char *suites = config->psk_file ? SUITES_1_3 SUITES_PSK : SUITES_1_3 SUITES_CERTIFICATE;
     int groups[] = {WOLFSSL_ECC_X25519, WOLFSSL_ECC_SECP256R1, WOLFSSL_ECC_SECP384R1,
                     WOLFSSL_ECC_SECP521R1};
-    return wolfSSL_CTX_SetDevId(wolfssl, WEIR_CRYPTO_DEVICE) == WOLFSSL_SUCCESS &&
-           wolfSSL_CTX_SetMinVersion(wolfssl, WOLFSSL_TLSV1_2) == WOLFSSL_SUCCESS &&
+    return wolfSSL_CTX_SetMinVersion(wolfssl, WOLFSSL_TLSV1_2) == WOLFSSL_SUCCESS &&
            wolfSSL_CTX_set_cipher_list(wolfssl, suites) == WOLFSSL_SUCCESS &&
            wolfSSL_CTX_set_groups(wolfssl, groups, COUNT_OF(groups)) == WOLFSSL_SUCCESS &&
            join_alpn(context);
@@ -192,7 +230,10 @@ weir_status tls_context_create(struct loop *loop, const struct config_tls *confi
     weir_status status = context && context->wolfssl && set_policy(context)
                              ? load_files(context, fault)
                              : fault_set(fault, WEIR_NO_MEMORY, "cannot set up TLS: out of memory");
-    if (status != WEIR_OK)
+    /* Only now, for a key that is loaded for a device is taken to be kept in it. */
+    if (status == WEIR_OK)
+        wolfSSL_CTX_SetDevId(context->wolfssl, WEIR_CRYPTO_DEVICE);
+    else
         tls_context_release(context);
     *made = status == WEIR_OK ? context : NULL;
     tls_tidy(loop);
@@ -204,6 +245,7 @@ void tls_context_release(struct tls_context *context)
     if (!context || --context->user_count)
         return;
     wolfSSL_CTX_free(context->wolfssl);
+    wc_FreeDer(&context->leaf);
     arena_release(&context->arena);
     heap_free(context->loop->heap, context);
 }

@@ -4,6 +4,14 @@
 #define PLAUSIBLE_FROM_MS INT64_C(1735689600000) /* 2025 */
 #define YEAR_MS INT64_C(31556952000)
 
+/* Some builds report a chain's errors by OpenSSL's numbers, and releases differ in which. */
+enum {
+    OPENSSL_NOT_YET_VALID = 9,
+    OPENSSL_EXPIRED = 10,
+    OPENSSL_BAD_START = 13,
+    OPENSSL_BAD_END = 14,
+};
+
 struct cause {
     int code;
     const char *words;
@@ -18,7 +26,7 @@ static const struct cause errors[] = {
     {CRL_CERT_REVOKED, "the peer's certificate has been revoked"},
     {CRL_MISSING, "\"crl\" has no current revocation list from the CA of the peer's certificate"},
     {NO_PEER_CERT, "the peer sent no certificate"},
-    {PSK_KEY_ERROR, "the pre-shared key's identity is unknown"},
+    {PSK_KEY_ERROR, "the peer named no known pre-shared key"},
     {BAD_BINDER, "the pre-shared key is wrong"},
     {VERSION_ERROR, "the peer is not speaking TLS 1.2 or 1.3"},
     {UNKNOWN_RECORD_TYPE, "the peer is not speaking TLS 1.2 or 1.3"},
@@ -58,9 +66,23 @@ static weir_status fail_for_alert(struct layers *layers)
                        words ? words : "see its log", history.last_rx.code);
 }
 
+/* wolfSSL gives the last thing that went wrong, which may only follow from the cause. */
+static int find_cause(const struct tls *tls)
+{
+    int error = wolfSSL_get_error(tls->session, WOLFSSL_FATAL_ERROR);
+    int first = tls->chain_error;
+    if (first == ASN_BEFORE_DATE_E || first == OPENSSL_NOT_YET_VALID || first == OPENSSL_BAD_START)
+        return ASN_BEFORE_DATE_E;
+    if (first == ASN_AFTER_DATE_E || first == OPENSSL_EXPIRED || first == OPENSSL_BAD_END)
+        return ASN_AFTER_DATE_E;
+    /* With no key agreed, a server goes on to look for a certificate of its own. */
+    return error == BUFFER_ERROR && tls->context->psks && tls->context->is_server ? PSK_KEY_ERROR
+                                                                                  : error;
+}
+
 weir_status tls_fail(struct layers *layers, size_t shortages_before)
 {
-    int error = wolfSSL_get_error(layers->tls->session, WOLFSSL_FATAL_ERROR);
+    int error = find_cause(layers->tls);
     weir_status status =
         error == WOLFSSL_ERROR_ZERO_RETURN ? WEIR_CLOSED : layers->tls->wire_status;
     int64_t wall_ms = layers->loop->wall_ms;

@@ -25,6 +25,7 @@ struct tls_context {
     struct loop *loop;
     const struct config_tls *config;
     WOLFSSL_CTX *wolfssl;
+    DerBuffer *leaf; /* our own certificate, to check the key against */
     size_t user_count;
     bool is_server;
     struct arena arena;         /* holds these two */
@@ -36,6 +37,7 @@ struct tls {
     struct tls_context *context;
     WOLFSSL *session;
     weir_status wire_status;   /* of the last read */
+    int chain_error;           /* the first in the peer's chain */
     const struct tls_psk *psk; /* that the client named */
     char *certificate_name;
 };

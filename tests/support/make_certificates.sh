@@ -45,7 +45,7 @@ subjectAltName = DNS:elsewhere.example
 [client]
 extendedKeyUsage = clientAuth
 [dns_client]
-subjectAltName = DNS:sensor-3.example, DNS:second.example
+subjectAltName = DNS:sensor-3.example
 END
 mkdir -p issued
 : > index.txt
@@ -82,7 +82,7 @@ issue not_yet_valid /CN=localhost local ca 2098 2099
 issue stranger /CN=localhost local other_ca
 issue wrong_name /CN=elsewhere.example elsewhere ca
 issue client /CN=sensor-1 client ca
-issue revoked /CN=sensor-2 client ca
+issue revoked /CN=sensor-2 local ca
 issue dns_client /O=Test dns_client ca
 issue nameless /O=Test client ca
 

@@ -1,0 +1,316 @@
+#include <stdio.h>
+
+#include "base/file.h"
+#include "net/layers.h"
+#include "rig.h"
+
+enum {
+    MEMORY_BYTES = 3 * 1024 * 1024
+};
+
+#define TRUSTING .ca = "ca.crt"
+
+static struct config_url listen_with(struct config_tls tls)
+{
+    return rig_listen((struct config_listener){.url = {.is_tls = true}, .tls = tls})->url;
+}
+
+static void write_file(const char *path, span text)
+{
+    FILE *file = fopen(path, "w");
+    REQUIRE(file && fwrite(text.data, 1, text.size, file) == text.size && fclose(file) == 0);
+}
+
+struct meeting {
+    struct config_tls server;
+    struct config_tls client;
+    const char *host;
+    const char *identity;    /* if they are to agree */
+    const char *client_says; /* if not */
+    const char *server_says;
+};
+
+static void check_meetings(const struct meeting *meetings, size_t count)
+{
+    for (const struct meeting *meeting = meetings; meeting < meetings + count; meeting++) {
+        rig_open(MEMORY_BYTES);
+        struct config_url url = listen_with(meeting->server);
+        url.host = meeting->host ? meeting->host : url.host;
+        struct end *client = rig_dial(url, meeting->client);
+        REQUIRE(rig.accepted);
+        if (meeting->identity) {
+            CHECK_TEXT(span_of(client->reason.text), "");
+            check_conversation(client, rig.accepted);
+            CHECK_TEXT(link_identity(&rig.accepted->link), meeting->identity);
+        } else {
+            end_await_failure(client, meeting->client_says ? meeting->client_says : "");
+            end_await_failure(rig.accepted, meeting->server_says ? meeting->server_says : "TLS");
+            CHECK_NUMBER(client->input_size + rig.accepted->input_size, 0);
+        }
+        rig_close();
+    }
+}
+
+static void a_bridge_verifies_chain_name_and_dates(void)
+{
+    static const struct meeting meetings[] = {
+        {{IDENTITY("server")}, {TRUSTING}, .identity = ""},
+        {{IDENTITY("rsa")}, {TRUSTING}, .identity = ""},
+        {{IDENTITY("chained")}, {TRUSTING}, .identity = ""},
+        {{IDENTITY("server")}, {TRUSTING}, "127.0.0.1", .identity = ""},
+        {{IDENTITY("server")}, {TRUSTING, .server_name = "::1"}, .identity = ""},
+        {{IDENTITY("server")}, {TRUSTING, .server_name = "::2"}, .client_says = "for the name ::2"},
+        {{IDENTITY("wrong_name")}, {TRUSTING}, .client_says = "is not for the name localhost"},
+        {{IDENTITY("wrong_name")}, {TRUSTING}, "127.0.0.1", .client_says = "name 127.0.0.1"},
+        {{IDENTITY("stranger")}, {TRUSTING}, .client_says = "from an unknown CA"},
+        {{IDENTITY("other_ca")},
+         {TRUSTING, .server_name = "Other CA"},
+         .client_says = "from an unknown CA"},
+        {{IDENTITY("expired")}, {TRUSTING}, .client_says = "has expired"},
+        {{IDENTITY("expired")}, {.ca = "expired.crt"}, .client_says = "unknown CA"},
+        {{IDENTITY("not_yet_valid")}, {TRUSTING}, .client_says = "is not yet valid"},
+        {{IDENTITY("revoked")}, {TRUSTING, .crl = "ca.crl"}, .client_says = "has been revoked"},
+    };
+    check_meetings(meetings, COUNT_OF(meetings));
+}
+
+static void a_client_certificate_gives_the_identity(void)
+{
+#define DEMANDING IDENTITY("server"), TRUSTING
+    static const struct meeting meetings[] = {
+        {{DEMANDING}, {TRUSTING, IDENTITY("client")}, .identity = "sensor-1"},
+        {{DEMANDING}, {TRUSTING, IDENTITY("chained")}, .identity = "localhost"},
+        {{DEMANDING}, {TRUSTING, IDENTITY("dns_client")}, .identity = "sensor-3.example"},
+        {{DEMANDING, .crl = "ca.crl"}, {TRUSTING, IDENTITY("client")}, .identity = "sensor-1"},
+        {{IDENTITY("server")}, {TRUSTING, IDENTITY("client")}, .identity = ""},
+        {{DEMANDING}, {TRUSTING, IDENTITY("nameless")}, .server_says = "has no usable name"},
+        {{DEMANDING},
+         {TRUSTING},
+         .client_says = "it requires a certificate",
+         .server_says = "sent no certificate"},
+        {{DEMANDING},
+         {TRUSTING, IDENTITY("stranger")},
+         .client_says = "the peer refused: our certificate",
+         .server_says = "unknown CA"},
+        {{DEMANDING}, {TRUSTING, IDENTITY("expired")}, .server_says = "has expired"},
+        {{DEMANDING, .crl = "ca.crl"}, {TRUSTING, IDENTITY("revoked")}, .server_says = "revoked"},
+        {{DEMANDING, .crl = "stale.crl"},
+         {TRUSTING, IDENTITY("client")},
+         .server_says = "no current revocation list"},
+    };
+    check_meetings(meetings, COUNT_OF(meetings));
+}
+
+static void a_pre_shared_key_gives_the_identity(void)
+{
+    rig_open(MEMORY_BYTES);
+    write_file("typed.psk", SPAN("\xEF\xBB\xBF# keys\r\nana:00ff\r\n\r\nbob:0A0b0c \r\ncy:11"));
+    write_file("bob.psk", SPAN("bob:0a0B0C\n"));
+    write_file("wrong.psk", SPAN("bob:0a0B0D\n"));
+    rig_close();
+    static const struct meeting meetings[] = {
+        {{.psk_file = "keys.psk"}, {.psk_file = "keys.psk"}, .identity = "sensor-4"},
+        {{.psk_file = "typed.psk"}, {.psk_file = "bob.psk"}, .identity = "bob"},
+        {{.psk_file = "typed.psk"}, {.psk_file = "wrong.psk"}, .server_says = "key is wrong"},
+        {{.psk_file = "keys.psk"}, {.psk_file = "bob.psk"}, .server_says = "pre-shared key"},
+        {{.psk_file = "keys.psk"}, {TRUSTING}, .server_says = "pre-shared key"},
+        {{IDENTITY("server")}, {.psk_file = "bob.psk"}, .client_says = "unknown CA"},
+    };
+    check_meetings(meetings, COUNT_OF(meetings));
+}
+
+static void alpn_must_agree_only_when_both_sides_have_it(void)
+{
+    static const char *names[] = {"h2", "mqtt"};
+    static const struct meeting meetings[] = {
+        {{IDENTITY("server"), .alpn = {names + 1, 1}},
+         {TRUSTING, .alpn = {names, 2}},
+         .identity = ""},
+        {{IDENTITY("server"), .alpn = {names + 1, 1}}, {TRUSTING}, .identity = ""},
+        {{IDENTITY("server")}, {TRUSTING, .alpn = {names, 2}}, .identity = ""},
+        {{IDENTITY("server"), .alpn = {names + 1, 1}},
+         {TRUSTING, .alpn = {names, 1}},
+         .client_says = "no ALPN protocol in common",
+         .server_says = "no ALPN protocol in common"},
+    };
+    check_meetings(meetings, COUNT_OF(meetings));
+}
+
+static void a_gateway_that_boots_in_1970_blames_its_clock(void)
+{
+    for (int is_chained = 0; is_chained < 2; is_chained++) {
+        rig_open(MEMORY_BYTES);
+        rig.wall_ms = 12000;
+        struct config_url url = listen_with(is_chained ? (struct config_tls){IDENTITY("chained")}
+                                                       : (struct config_tls){IDENTITY("server")});
+        struct end *client = rig_dial(url, (struct config_tls){TRUSTING});
+        end_await_failure(client, "clock has not been set: it says 1970");
+        rig.wall_ms = 0;
+        rig_start(client);
+        RUN_UNTIL(client->is_ready || client->has_ended);
+        check_conversation(client, rig.accepted);
+        rig_close();
+    }
+}
+
+static void the_system_store_is_reread_at_each_attempt(void)
+{
+    rig_open(MEMORY_BYTES);
+    struct config_url url = listen_with((struct config_tls){IDENTITY("server")});
+    rig.loop.port->trusted_cas = "other_ca.crt";
+    struct end *client = rig_dial(url, NO_TLS);
+    end_await_failure(client, "unknown CA");
+    rig.loop.port->trusted_cas = "absent.crt";
+    end_await_failure(rig_start(client), "cannot read absent.crt: not found");
+
+    struct arena arena = {.heap = rig.loop.heap};
+    char bundle[8192] = "\xEF\xBB\xBF";
+    char *end = bundle + strlen(bundle);
+    for (int i = 0; i < 2; i++) {
+        span text;
+        weir_fault fault;
+        REQUIRE(!file_read_all(rig.loop.port->files, i ? "ca.crt" : "other_ca.crt", &arena, &text,
+                               &fault));
+        while (text.size)
+            end = span_copy(span_copy(end, span_cut(&text, '\n')), SPAN("\r\n"));
+    }
+    arena_release(&arena);
+    write_file("bundle.crt", (span){bundle, (size_t)(end - bundle) - 2});
+    rig.loop.port->trusted_cas = "bundle.crt";
+    rig_start(client);
+    RUN_UNTIL(client->is_ready || client->has_ended);
+    check_conversation(client, rig.accepted);
+    rig_close();
+}
+
+static void check_refused(struct config_tls tls, const char *words)
+{
+    const struct config_listener config = {.url = {.text = "url", .is_tls = true}, .tls = tls};
+    struct listener *listener = NULL;
+    weir_fault fault = {""};
+    CU_ASSERT(listener_create(&rig.loop, &config, NULL, NULL, &listener, &fault) != WEIR_OK);
+    CHECK_CONTAINS(fault.text, words);
+}
+
+static void bad_files_are_named_at_the_start(void)
+{
+    rig_open(MEMORY_BYTES);
+    write_file("bad.psk", SPAN("ana:00\nbob:secret\n"));
+    write_file("empty", SPAN(""));
+    const struct {
+        struct config_tls tls;
+        const char *words;
+    } cases[] = {
+        {{.cert = "server.crt", .key = "client.key"},
+         "url: cannot use client.key: the key does not match the certificate in server.crt"},
+        {{.cert = "server.crt", .key = "rsa.key"}, "does not match"},
+        {{.cert = "server.key", .key = "server.key"}, "server.key: it holds no usable certificate"},
+        {{.cert = "server.crt", .key = "server.crt"}, "server.crt: it holds no usable private key"},
+        {{IDENTITY("absent")}, "cannot read absent.crt: not found"},
+        {{DEMANDING, .crl = "ca.crt"}, "ca.crt: it holds no revocation list"},
+        {{IDENTITY("server"), .ca = "empty"}, "empty: it holds no usable CA certificate"},
+        {{IDENTITY("server"), .ca = "other_ca.crt", .crl = "ca.crl"}, "not signed by a trusted CA"},
+        {{.psk_file = "bad.psk"}, "bad.psk: line 2 is not identity:key"},
+        {{.psk_file = "empty"}, "it holds no key"},
+        {{IDENTITY("server"), .psk_file = "keys.psk"}, "cannot be combined"},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++)
+        check_refused(cases[i].tls, cases[i].words);
+    rig_close();
+}
+
+static size_t library_bytes(void)
+{
+    return heap_usage(rig.loop.heap, HEAP_LIBRARY).used_bytes;
+}
+
+static void a_session_waits_for_the_first_bytes_of_tls(void)
+{
+    rig_open(MEMORY_BYTES);
+    struct config_url url = listen_with((struct config_tls){IDENTITY("server")});
+    size_t before = library_bytes();
+    struct end *client = rig_dial_plain(url);
+    end_say(rig.accepted, SPAN("too soon"));
+    for (int turn = 0; turn < 3; turn++)
+        rig_turn();
+    CHECK_NUMBER(library_bytes(), before);
+    end_say(client, SPAN("\x10\x0C\x00\x04MQTT"));
+    end_await_failure(rig.accepted, "the peer is not speaking TLS");
+    rig_close();
+}
+
+static void handshakes_keep_no_memory(void)
+{
+    rig_open(MEMORY_BYTES);
+    struct config_url url = listen_with((struct config_tls){DEMANDING});
+    size_t before = library_bytes();
+    for (int i = 0; i < 20; i++) {
+        struct end *client = rig_dial(url, (struct config_tls){TRUSTING, IDENTITY("client")});
+        check_conversation(client, rig.accepted);
+        link_close(&rig.loop, &client->link);
+        end_await_failure(rig.accepted, "closed");
+        CHECK_NUMBER(library_bytes(), before);
+    }
+    rig_close();
+}
+
+static void a_handshake_without_memory_says_so_and_recovers(void)
+{
+    rig_open(MEMORY_BYTES);
+    struct config_url url = listen_with((struct config_tls){IDENTITY("server")});
+    struct end *client = rig_dial(url, (struct config_tls){TRUSTING});
+    link_close(&rig.loop, &client->link);
+    void *ballast = heap_alloc(rig.loop.heap, HEAP_STORE, MEMORY_BYTES - 700 * 1024);
+    REQUIRE(ballast);
+    end_await_failure(rig_start(client), "");
+    end_await_failure(rig.accepted, "TLS: out of memory");
+    heap_free(rig.loop.heap, ballast);
+    rig_start(client);
+    RUN_UNTIL(client->is_ready || client->has_ended);
+    check_conversation(client, rig.accepted);
+    rig_close();
+}
+
+static size_t count_holders(void)
+{
+    size_t count = 0;
+    for (const struct end *end = rig.ends; end < rig.ends + rig.end_count; end++)
+        count += end->link.layers && list_is_linked(&end->link.layers->ticket.holding);
+    return count;
+}
+
+static void stalled_handshakes_are_bounded_and_make_way(void)
+{
+    rig_open(MEMORY_BYTES);
+    struct config_url url = listen_with((struct config_tls){IDENTITY("server")});
+    struct end *client = rig_dial(url, (struct config_tls){TRUSTING});
+    struct end *server = rig.accepted;
+    check_conversation(client, server);
+
+    struct end *stallers[10];
+    for (size_t i = 0; i < COUNT_OF(stallers); i++)
+        stallers[i] = rig_dial_plain(url);
+    for (size_t i = 0; i < COUNT_OF(stallers); i++)
+        end_say(stallers[i], SPAN("\x16\x03"));
+    for (size_t turn = 0, before = 0; turn < 12; turn++, before = count_holders()) {
+        rig_turn();
+        CU_ASSERT(count_holders() <= before + 1);
+    }
+    CHECK_NUMBER(count_holders(), 3);
+    check_conversation(client, server);
+
+    rig.accepted = NULL;
+    struct end *late = rig_start(rig_prepare(url, (struct config_tls){TRUSTING}));
+    RUN_UNTIL((rig.skipped_ms += 100, late->is_ready || late->has_ended));
+    check_conversation(late, rig.accepted);
+    end_await_failure(stallers[0] + 1, "the handshake stalled while others were waiting");
+    rig_close();
+}
+
+SUITE(TEST(a_bridge_verifies_chain_name_and_dates), TEST(a_client_certificate_gives_the_identity),
+      TEST(a_pre_shared_key_gives_the_identity), TEST(alpn_must_agree_only_when_both_sides_have_it),
+      TEST(a_gateway_that_boots_in_1970_blames_its_clock),
+      TEST(the_system_store_is_reread_at_each_attempt), TEST(bad_files_are_named_at_the_start),
+      TEST(a_session_waits_for_the_first_bytes_of_tls), TEST(handshakes_keep_no_memory),
+      TEST(a_handshake_without_memory_says_so_and_recovers),
+      TEST(stalled_handshakes_are_bounded_and_make_way))
