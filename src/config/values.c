@@ -35,12 +35,14 @@ static bool fail_range(struct loader *loader, const char *side, int64_t limit,
                        const struct unit *units)
 {
     const struct unit *best = units;
+    int64_t count = limit;
     for (const struct unit *unit = units; unit->scale; unit++) {
-        if (unit->scale > best->scale && limit % unit->scale == 0)
+        if (unit->scale > best->scale && limit % unit->scale == 0) {
             best = unit;
+            count = limit / unit->scale;
+        }
     }
-    return loader_fail(loader, "must be at %s %" PRId64 "%s", side, limit / best->scale,
-                       best->name);
+    return loader_fail(loader, "must be at %s %" PRId64 "%s", side, count, best->name);
 }
 
 /* Digits, perhaps a fraction, perhaps spaces, and a unit in either case. Rounds down. */

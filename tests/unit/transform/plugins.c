@@ -1,0 +1,87 @@
+/* The plugin interface, and the example that uses it. */
+#include "unit/transform/rig.h"
+
+extern const weir_transformer weir_plugin; /* examples/plugin/unpack.c */
+
+#define PLAIN STEPS({"plugin": {"path": "p.so"}})
+
+/* Changes the message, then does as its payload says. */
+static weir_verdict obey(void *state, weir_message *message)
+{
+    CU_ASSERT(!state);
+    span order = message->payload;
+    span value = {0};
+    CU_ASSERT(message->property(message, SPAN("a"), &value));
+    CHECK_NUMBER(message->set_property(message, SPAN("b"), value), WEIR_OK);
+    CHECK_NUMBER(message->remove_property(message, SPAN("a")), WEIR_OK);
+    CHECK_NUMBER(message->set_property(message, SPAN("c"), SPAN("\0")), WEIR_INVALID);
+    message->set_payload(message,
+                         span_equal(order, SPAN("binary")) ? SPAN("\xFF") : message->topic);
+    if (span_equal(order, SPAN("greedy")))
+        CU_ASSERT(!message->scratch(message, 64 << 20));
+    if (span_equal(order, SPAN("skip")))
+        return WEIR_SKIP;
+    return span_equal(order, SPAN("hold")) ? WEIR_HOLD_BACK : WEIR_PASS;
+}
+
+static void a_plugin_reads_changes_and_holds_back(void)
+{
+    struct rig rig;
+    const weir_transformer transformer = {WEIR_TRANSFORM_VERSION, .apply = obey};
+    REQUIRE(rig_open(&rig, PLAIN, &transformer) == WEIR_OK);
+    const span is_text = SPAN("\1\1");
+    rig.given.properties = SPAN("\1\1&\0\1a\0\1x");
+    CHECK_TEXT(rig_send(&rig, "pass"), "site/a");
+    CHECK_TEXT(rig_properties(&rig), "b=x;");
+    CU_ASSERT(span_starts_with(rig.result.properties, is_text));
+    CHECK_TEXT(rig_send(&rig, "binary"), "\xFF");
+    CHECK_TEXT(rig_properties(&rig), "b=x;");
+    CU_ASSERT(!span_starts_with(rig.result.properties, is_text));
+    CHECK_TEXT(rig_send(&rig, "hold"), "held");
+    CHECK_TEXT(rig_send(&rig, "skip"), "skip");
+    CHECK_TEXT(rig_properties(&rig), "a=x;");
+    CHECK_NUMBER(rig_skipped(&rig), 1);
+    CHECK_NUMBER(rig_apply(&rig, SPAN("greedy")), TRANSFORM_NO_MEMORY);
+    rig_close(&rig);
+}
+
+static void check_refused(const char *config, const weir_transformer *transformer, const char *part)
+{
+    struct rig rig;
+    CU_ASSERT(rig_open(&rig, config, transformer) != WEIR_OK);
+    CHECK_CONTAINS(rig.fixture.fault.text, part);
+    rig_close(&rig);
+}
+
+static void a_plugin_that_cannot_start_says_why(void)
+{
+    check_refused(PLAIN, &(weir_transformer){.version = 99, .apply = obey},
+                  "divert d: transform[0]: /etc/weir/p.so has interface version 99, not 1");
+    check_refused(PLAIN, &(weir_transformer){.version = WEIR_TRANSFORM_VERSION}, "has no apply");
+    check_refused(PLAIN, &weir_plugin, "p.so: the setting \"layout\" lists");
+    check_refused(STEPS({"plugin": {"path": "p.so", "settings": {"layout": "t:f32"}}}),
+                         &weir_plugin, "\"layout\"");
+    check_refused(STEPS({"plugin": {"path": "p.so", "settings": {"layout": "t:u8"}}},
+                        {"throttle": "1s"}, {"plugin": {"path": "q.so", "symbol": "other"}}), &weir_plugin,
+                                     "transform[2]: no other in /etc/weir/q.so");
+}
+
+static void the_example_unpacks_a_frame(void)
+{
+    struct rig rig;
+    const char *config = STEPS(
+        {"plugin": {"path": "p.so",
+                    "settings": {"layout": "temp:i16/100 humidity:u8 n:u32"}}},
+        {"deadband": {"field": "temp", "change": 1}});
+    REQUIRE(rig_open(&rig, config, &weir_plugin) == WEIR_OK);
+    CHECK_TEXT(rig_send(&rig, "\x08\x66\x37\xFF\xFF\xFF\xFF"),
+               "{\"temp\":21.5,\"humidity\":55,\"n\":4294967295}");
+    CHECK_TEXT(rig_send(&rig, "\x08\x67\x37\xFF\xFF\xFF\xFF"), "held");
+    CHECK_TEXT(rig_send(&rig, "\xFF\xCE\x80\x01\x01\x01\x01"),
+               "{\"temp\":-0.5,\"humidity\":128,\"n\":16843009}");
+    CHECK_TEXT(rig_send(&rig, "short"), "short");
+    rig_close(&rig);
+}
+
+SUITE(TEST(a_plugin_reads_changes_and_holds_back), TEST(a_plugin_that_cannot_start_says_why),
+      TEST(the_example_unpacks_a_frame))
