@@ -59,11 +59,13 @@ static void a_plugin_that_cannot_start_says_why(void)
                   "divert d: transform[0]: /etc/weir/p.so has interface version 99, not 1");
     check_refused(PLAIN, &(weir_transformer){.version = WEIR_TRANSFORM_VERSION}, "has no apply");
     check_refused(PLAIN, &weir_plugin, "p.so: the setting \"layout\" lists");
-    check_refused(STEPS({"plugin": {"path": "p.so", "settings": {"layout": "t:f32"}}}),
-                         &weir_plugin, "\"layout\"");
-    check_refused(STEPS({"plugin": {"path": "p.so", "settings": {"layout": "t:u8"}}},
-                        {"throttle": "1s"}, {"plugin": {"path": "q.so", "symbol": "other"}}), &weir_plugin,
-                                     "transform[2]: no other in /etc/weir/q.so");
+
+    const char *bad_type = STEPS({"plugin": {"path": "p.so", "settings": {"layout": "t:f32"}}});
+    check_refused(bad_type, &weir_plugin, "\"layout\"");
+    const char *late =
+        STEPS({"plugin": {"path": "p.so", "settings": {"layout": "t:u8"}}},
+                             {"throttle": "1s"}, {"plugin": {"path": "q.so", "symbol": "other"}});
+    check_refused(late, &weir_plugin, "transform[2]: no other in /etc/weir/q.so");
 }
 
 static void the_example_unpacks_a_frame(void)
