@@ -77,6 +77,11 @@ static void hook_cjson(void)
     cJSON_InitHooks(&(cJSON_Hooks){allocate, release});
 }
 
+static void withdraw(void)
+{
+    hooks_lend(NULL, NULL);
+}
+
 /* What wolfSSL_Init allocates outlives any broker, so it comes from the C allocator. If it fails,
  * wolfSSL tries again, and reports it, when asked for a context. */
 static void hook_wolfssl(void)
@@ -84,6 +89,7 @@ static void hook_wolfssl(void)
     lent.allocator = NULL;
     wolfSSL_SetAllocators(allocate_for_wolfssl, release, resize);
     wolfSSL_Init();
+    atexit(withdraw); /* runs before wolfSSL's own clean-up, which must not free into a region */
     wc_SetTimeCb(read_date);
     wc_CryptoCb_RegisterDevice(WEIR_CRYPTO_DEVICE, oversee, NULL);
 }

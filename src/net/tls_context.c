@@ -8,14 +8,17 @@
 #include "base/file.h"
 
 /* ChaCha20 leads: without AES instructions, as on most gateways, it is twice as fast. */
-#define SUITES_1_3 "TLS13-CHACHA20-POLY1305-SHA256:TLS13-AES128-GCM-SHA256:TLS13-AES256-GCM-SHA384"
-#define SUITES_PSK                                                                                 \
-    ":ECDHE-PSK-CHACHA20-POLY1305:ECDHE-PSK-AES128-CBC-SHA256:PSK-CHACHA20-POLY1305"               \
-    ":PSK-AES128-GCM-SHA256:PSK-AES256-GCM-SHA384:PSK-AES128-CCM-8:PSK-AES128-CBC-SHA256"
 #define SUITES_CERTIFICATE                                                                         \
+    "TLS13-CHACHA20-POLY1305-SHA256:TLS13-AES128-GCM-SHA256:TLS13-AES256-GCM-SHA384"               \
     ":ECDHE-ECDSA-CHACHA20-POLY1305:ECDHE-RSA-CHACHA20-POLY1305"                                   \
     ":ECDHE-ECDSA-AES128-GCM-SHA256:ECDHE-RSA-AES128-GCM-SHA256"                                   \
     ":ECDHE-ECDSA-AES256-GCM-SHA384:ECDHE-RSA-AES256-GCM-SHA384"
+/* In TLS 1.3 wolfSSL ties a key to the first of these. The last few are all that some modems have.
+ */
+#define SUITES_PSK                                                                                 \
+    "TLS13-AES128-GCM-SHA256:ECDHE-PSK-CHACHA20-POLY1305:ECDHE-PSK-AES128-CBC-SHA256"              \
+    ":PSK-CHACHA20-POLY1305:PSK-AES128-GCM-SHA256:PSK-AES256-GCM-SHA384"                           \
+    ":PSK-AES128-CCM-8:PSK-AES128-CBC-SHA256"
 
 /* Each takes a file's text, which a NUL follows. */
 typedef weir_status loader(struct tls_context *, span text, weir_fault *);
@@ -190,10 +193,20 @@ static bool join_alpn(struct tls_context *context)
     return list.buffer;
 }
 
-static bool set_policy(struct tls_context *context)
+/* Having offered a key in TLS 1.3, wolfSSL cannot go on in 1.2, where many servers keep theirs. */
+static bool stays_at_1_2(const struct tls_context *context)
 {
-    const struct config_tls *config = context->config;
-    WOLFSSL_CTX *wolfssl = context->wolfssl;
+    return !context->is_server && context->config->psk_file;
+}
+
+static bool create_with_policy(struct tls_context *context)
+{
+    WOLFSSL_CTX *wolfssl = context->wolfssl =
+        wolfSSL_CTX_new(context->is_server      ? wolfTLS_server_method()
+                        : stays_at_1_2(context) ? wolfTLSv1_2_client_method()
+                                                : wolfTLS_client_method());
+    if (!wolfssl)
+        return false;
     /* No resumption: its cache is a megabyte outside the region, and would outlast revocation. */
     wolfSSL_CTX_set_session_cache_mode(wolfssl, WOLFSSL_SESS_CACHE_OFF);
     wolfSSL_CTX_set_session_cache_mode(wolfssl, WOLFSSL_SESS_CACHE_NO_INTERNAL);
@@ -201,12 +214,13 @@ static bool set_policy(struct tls_context *context)
     wolfSSL_CTX_NoTicketTLSv12(wolfssl);
     wolfSSL_CTX_no_ticket_TLSv13(wolfssl);
 #endif
-    const char *suites = config->psk_file ? SUITES_1_3 SUITES_PSK : SUITES_1_3 SUITES_CERTIFICATE;
+    const char *suites = context->config->psk_file ? SUITES_PSK : SUITES_CERTIFICATE;
     int groups[] = {WOLFSSL_ECC_X25519, WOLFSSL_ECC_SECP256R1, WOLFSSL_ECC_SECP384R1,
                     WOLFSSL_ECC_SECP521R1};
     return wolfSSL_CTX_SetMinVersion(wolfssl, WOLFSSL_TLSV1_2) == WOLFSSL_SUCCESS &&
            wolfSSL_CTX_set_cipher_list(wolfssl, suites) == WOLFSSL_SUCCESS &&
-           wolfSSL_CTX_set_groups(wolfssl, groups, COUNT_OF(groups)) == WOLFSSL_SUCCESS &&
+           (stays_at_1_2(context) ||
+            wolfSSL_CTX_set_groups(wolfssl, groups, COUNT_OF(groups)) == WOLFSSL_SUCCESS) &&
            join_alpn(context);
 }
 
@@ -221,13 +235,11 @@ weir_status tls_context_create(struct loop *loop, const struct config_tls *confi
         *context = (struct tls_context){
             .loop = loop,
             .config = config,
-            .wolfssl =
-                wolfSSL_CTX_new(is_server ? wolfTLS_server_method() : wolfTLS_client_method()),
             .user_count = 1,
             .is_server = is_server,
             .arena = {.heap = loop->heap, .use = HEAP_LIBRARY},
         };
-    weir_status status = context && context->wolfssl && set_policy(context)
+    weir_status status = context && create_with_policy(context)
                              ? load_files(context, fault)
                              : fault_set(fault, WEIR_NO_MEMORY, "cannot set up TLS: out of memory");
     /* Only now, for a key that is loaded for a device is taken to be kept in it. */

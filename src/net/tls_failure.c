@@ -45,6 +45,8 @@ static const struct cause alerts[] = {
     {certificate_required, "it requires a certificate"},
     {handshake_failure, "no cipher suite is in common, or it wants other credentials"},
     {unknown_psk_identity, "it does not know our pre-shared key"},
+    {bad_record_mac, "it cannot decrypt what we sent, as with a wrong pre-shared key"},
+    {wolfssl_alert_protocol_version, "there is no version of TLS in common"},
     {unrecognized_name, "it does not know the server name"},
     {no_application_protocol, "there is no ALPN protocol in common"},
     {0, NULL},
@@ -75,9 +77,10 @@ static int find_cause(const struct tls *tls)
         return ASN_BEFORE_DATE_E;
     if (first == ASN_AFTER_DATE_E || first == OPENSSL_EXPIRED || first == OPENSSL_BAD_END)
         return ASN_AFTER_DATE_E;
-    /* With no key agreed, a server goes on to look for a certificate of its own. */
-    return error == BUFFER_ERROR && tls->context->psks && tls->context->is_server ? PSK_KEY_ERROR
-                                                                                  : error;
+    if (!tls->context->psks || !tls->context->is_server || wolfSSL_is_init_finished(tls->session))
+        return error;
+    /* With no key it looks for a certificate of its own; with the wrong one it cannot decrypt. */
+    return error == BUFFER_ERROR ? PSK_KEY_ERROR : error == VERIFY_MAC_ERROR ? BAD_BINDER : error;
 }
 
 weir_status tls_fail(struct layers *layers, size_t shortages_before)

@@ -114,7 +114,7 @@ static void a_pre_shared_key_gives_the_identity(void)
         {{.psk_file = "typed.psk"}, {.psk_file = "wrong.psk"}, .server_says = "key is wrong"},
         {{.psk_file = "keys.psk"}, {.psk_file = "bob.psk"}, .server_says = "pre-shared key"},
         {{.psk_file = "keys.psk"}, {TRUSTING}, .server_says = "pre-shared key"},
-        {{IDENTITY("server")}, {.psk_file = "bob.psk"}, .client_says = "unknown CA"},
+        {{IDENTITY("server")}, {.psk_file = "bob.psk"}, .client_says = "no cipher suite"},
     };
     check_meetings(meetings, COUNT_OF(meetings));
 }
