@@ -1,10 +1,12 @@
 /* The system's part, where Linux can do better than POSIX. */
 #include <errno.h>
 #include <fcntl.h>
+#include <link.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
+#include <unistd.h>
 
 #include "base/span.h"
 #include "posix/system.h"
@@ -48,4 +50,31 @@ int system_lock(int file)
 void system_keep_sparse(void *region, size_t size_bytes)
 {
     madvise(region, size_bytes, MADV_NOHUGEPAGE);
+}
+
+/* A page that is given back reads as zeros, so one that holds only zeros can go. */
+static void give_back_zeros(char *bytes, size_t size)
+{
+    size_t page = (size_t)sysconf(_SC_PAGESIZE);
+    for (size_t at = -(uintptr_t)bytes % page; at + page <= size; at += page) {
+        if (bytes[at] == 0 && memcmp(bytes + at, bytes + at + 1, page - 1) == 0)
+            madvise(bytes + at, page, MADV_DONTNEED);
+    }
+}
+
+static int trim_library(struct dl_phdr_info *library, size_t size, void *context)
+{
+    (void)size;
+    (void)context;
+    for (size_t i = 0; library->dlpi_tls_data && i < library->dlpi_phnum; i++) {
+        if (library->dlpi_phdr[i].p_type == PT_TLS)
+            give_back_zeros(library->dlpi_tls_data, library->dlpi_phdr[i].p_memsz);
+    }
+    return 0;
+}
+
+/* Each new thread has its thread-local data cleared: 48 KB of wolfSSL's, which ours never use. */
+void system_trim_thread(void)
+{
+    dl_iterate_phdr(trim_library, NULL);
 }

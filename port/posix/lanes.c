@@ -54,6 +54,7 @@ static void *run_lane(void *argument)
 {
     struct lane *lane = argument;
     struct lanes *lanes = lane->lanes;
+    system_trim_thread();
     for (weir_job *job; (job = await_job(lane)) != NULL;) {
         job->run(job);
         pthread_mutex_lock(&lanes->lock);

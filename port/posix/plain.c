@@ -50,3 +50,8 @@ void system_keep_sparse(void *region, size_t size_bytes)
     (void)region;
     (void)size_bytes;
 }
+
+/* Nor has it a way to give back a page. */
+void system_trim_thread(void)
+{
+}

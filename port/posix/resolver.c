@@ -111,6 +111,7 @@ static void *run_worker(void *argument)
 {
     struct worker *worker = argument;
     struct resolver *resolver = worker->resolver;
+    system_trim_thread();
     pthread_mutex_lock(&resolver->lock);
     while (resolver->poller) {
         const char *host = unclaimed_host(resolver);

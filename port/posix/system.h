@@ -26,5 +26,7 @@ int system_allocate(int file, uint64_t size_bytes);
 int system_lock(int file);
 /* Asks that touching one page of the region make no other resident. */
 void system_keep_sparse(void *region, size_t size_bytes);
+/* Gives back what starting the calling thread has needlessly made resident. */
+void system_trim_thread(void);
 
 #endif

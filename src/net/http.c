@@ -65,7 +65,7 @@ unsigned http_status(const struct http_head *head)
 
 bool http_same(span a, span b)
 {
-    return a.size == b.size && (a.size == 0 || strncasecmp(a.data, b.data, a.size) == 0);
+    return a.size == b.size && (!a.data || !b.data || strncasecmp(a.data, b.data, a.size) == 0);
 }
 
 static span trim(span text)

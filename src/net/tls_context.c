@@ -13,8 +13,7 @@
     ":ECDHE-ECDSA-CHACHA20-POLY1305:ECDHE-RSA-CHACHA20-POLY1305"                                   \
     ":ECDHE-ECDSA-AES128-GCM-SHA256:ECDHE-RSA-AES128-GCM-SHA256"                                   \
     ":ECDHE-ECDSA-AES256-GCM-SHA384:ECDHE-RSA-AES256-GCM-SHA384"
-/* In TLS 1.3 wolfSSL ties a key to the first of these. The last few are all that some modems have.
- */
+/* In TLS 1.3 wolfSSL ties a key to the first of these. Some modems have only the last. */
 #define SUITES_PSK                                                                                 \
     "TLS13-AES128-GCM-SHA256:ECDHE-PSK-CHACHA20-POLY1305:ECDHE-PSK-AES128-CBC-SHA256"              \
     ":PSK-CHACHA20-POLY1305:PSK-AES128-GCM-SHA256:PSK-AES256-GCM-SHA384"                           \
@@ -107,8 +106,7 @@ static weir_status load_revocations(struct tls_context *context, span text, weir
         int result = wolfSSL_CTX_LoadCRLBuffer(context->wolfssl, (const byte *)list,
                                                text.data + text.size - list, WOLFSSL_FILETYPE_PEM);
         tls_tidy(context->loop);
-        /* wolfSSL may call an expired list ill-formed. It is no reason to stop the other listeners.
-         */
+        /* wolfSSL may call an expired list ill-formed. The other listeners must still start. */
         if (result == CRL_CERT_DATE_ERR || result == ASN_PARSE_E)
             log_warning(context->loop,
                         "%s has expired or is ill-formed: its CA's certificates will be refused",
@@ -230,24 +228,26 @@ weir_status tls_context_create(struct loop *loop, const struct config_tls *confi
     loop->port->uses_tls = true;
     loop->port->lend(loop->port, &loop->allocator);
 
+    *made = NULL;
     struct tls_context *context = heap_alloc(loop->heap, HEAP_LIBRARY, sizeof *context);
     if (context)
-        *context = (struct tls_context){
-            .loop = loop,
-            .config = config,
-            .user_count = 1,
-            .is_server = is_server,
-            .arena = {.heap = loop->heap, .use = HEAP_LIBRARY},
-        };
-    weir_status status = context && create_with_policy(context)
-                             ? load_files(context, fault)
-                             : fault_set(fault, WEIR_NO_MEMORY, "cannot set up TLS: out of memory");
-    /* Only now, for a key that is loaded for a device is taken to be kept in it. */
-    if (status == WEIR_OK)
-        wolfSSL_CTX_SetDevId(context->wolfssl, WEIR_CRYPTO_DEVICE);
+        *context = (struct tls_context){.loop = loop,
+                                        .config = config,
+                                        .user_count = 1,
+                                        .is_server = is_server,
+                                        .arena = {.heap = loop->heap, .use = HEAP_LIBRARY}};
+    weir_status status = WEIR_NO_MEMORY;
+    if (context && create_with_policy(context))
+        status = load_files(context, fault);
     else
+        fault_set(fault, status, "cannot set up TLS: out of memory");
+    if (status == WEIR_OK) {
+        /* Only now, for a key that is loaded for a device is taken to be kept in it. */
+        wolfSSL_CTX_SetDevId(context->wolfssl, WEIR_CRYPTO_DEVICE);
+        *made = context;
+    } else {
         tls_context_release(context);
-    *made = status == WEIR_OK ? context : NULL;
+    }
     tls_tidy(loop);
     return status;
 }
