@@ -48,7 +48,7 @@ static inline uint8_t read_u8(struct reader *reader)
 static inline uint16_t read_u16(struct reader *reader)
 {
     span bytes = read_bytes(reader, 2);
-    return bytes.size ? (uint16_t)((uint8_t)bytes.data[0] << 8 | (uint8_t)bytes.data[1]) : 0;
+    return (uint16_t)(bytes.size ? (uint8_t)bytes.data[0] << 8 | (uint8_t)bytes.data[1] : 0);
 }
 
 static inline uint32_t read_u32(struct reader *reader)

@@ -1,0 +1,205 @@
+/* Backlogs: their table, their totals and their records. */
+#include "base/hash.h"
+#include "store/private.h"
+
+enum {
+    NAMED_ID_BITS = 42
+};
+
+static void save(const struct entry *entry, struct writer *writer)
+{
+    const struct backlog *backlog = OWNER_OF(entry, const struct backlog, entry);
+    write_varint(writer, backlog->id);
+    write_varint(writer, backlog->floor);
+    write_varint(writer, backlog->next);
+    write_varint(writer, backlog->count);
+    write_varint(writer, backlog->bytes);
+    write_bytes(writer, span_of(backlog->name));
+}
+
+static const struct entry_kind kind = {RECORD_BACKLOG, save, NULL};
+
+uint64_t backlog_id_of_name(span name)
+{
+    return hash_bytes(name, 0) >> (64 - NAMED_ID_BITS) | 1;
+}
+
+uint64_t backlog_new_id(struct store *store)
+{
+    return store->last_id += 2;
+}
+
+void backlog_note_id(struct store *store, uint64_t id)
+{
+    if (id % 2 == 0)
+        store->last_id = MAX(store->last_id, id);
+}
+
+struct backlog *backlog_find(const struct store *store, uint64_t id)
+{
+    return sorted_find(&store->backlogs, id);
+}
+
+struct backlog *backlog_recall(struct store *store, uint64_t id)
+{
+    struct backlog *backlog = backlog_find(store, id);
+    if (backlog)
+        return backlog;
+    struct heap *heap = store->loop->heap;
+    backlog = heap_alloc(heap, HEAP_STORE, sizeof *backlog);
+    if (!backlog || !sorted_insert(&store->backlogs, heap, HEAP_STORE, id, backlog)) {
+        heap_free(heap, backlog);
+        return NULL;
+    }
+    *backlog = (struct backlog){.id = id, .store = store, .entry.kind = &kind, .is_durable = true};
+    backlog_note_id(store, id);
+    return backlog;
+}
+
+static bool give_name(struct backlog *backlog, span name)
+{
+    if (backlog->name || name.size == 0)
+        return true;
+    backlog->name = heap_alloc(backlog->store->loop->heap, HEAP_STORE, name.size + 1);
+    if (backlog->name)
+        *span_copy(backlog->name, name) = '\0';
+    return backlog->name != NULL;
+}
+
+struct backlog *backlog_open(struct store *store, uint64_t id, span name, bool is_durable)
+{
+    struct backlog *backlog = backlog_recall(store, id);
+    if (!backlog || !give_name(backlog, name))
+        return NULL;
+    backlog->is_owned = true;
+    backlog->is_durable = is_durable;
+    if (backlog->name && backlog->entry.segment == 0)
+        entry_touch(store, &backlog->entry);
+    return backlog;
+}
+
+static void set_totals(struct backlog *backlog, uint64_t count, uint64_t bytes)
+{
+    backlog->store->backlog_bytes[backlog->id % 2] += bytes - backlog->bytes;
+    backlog->count = count;
+    backlog->bytes = bytes;
+}
+
+void backlog_free(struct backlog *backlog)
+{
+    struct store *store = backlog->store;
+    set_totals(backlog, 0, 0);
+    pages_drop_below(backlog, UINT64_MAX);
+    entry_forget(store, &backlog->entry);
+    sorted_remove(&store->backlogs, store->loop->heap, backlog->id);
+    heap_free(store->loop->heap, backlog->name);
+    heap_free(store->loop->heap, backlog);
+}
+
+/* It needs no record: a start drops the unnamed backlogs that nothing owns. */
+void backlog_delete(struct backlog *backlog)
+{
+    janitor_notice(backlog->store);
+    backlog_free(backlog);
+}
+
+uint64_t backlog_total_bytes(const struct store *store, bool is_named)
+{
+    return store->backlog_bytes[is_named];
+}
+
+struct backlog *backlog_largest(const struct store *store)
+{
+    struct backlog *largest = NULL;
+    for (uint32_t i = 0; i < store->backlogs.count; i++) {
+        struct backlog *backlog = store->backlogs.items[i].value;
+        if (backlog->id % 2 == 0 && (!largest || backlog->bytes > largest->bytes))
+            largest = backlog;
+    }
+    return largest;
+}
+
+void backlog_extend(struct backlog *backlog, const struct extent *extent)
+{
+    if (extent->end <= backlog->next)
+        return;
+    backlog->next = extent->end;
+    set_totals(backlog, backlog->count + extent->count, backlog->bytes + extent->bytes);
+}
+
+/* Messages that are counted but not on the disk were damaged, or done just before a power cut. */
+static void settle_totals(struct backlog *backlog)
+{
+    struct store *store = backlog->store;
+    if (backlog->count > 0 && store->has_met_damage) {
+        store->loop->counters[COUNTER_DROPPED_DAMAGED] += backlog->count;
+        log_error(store->loop, "store: %s lost %llu messages to damage",
+                  backlog->name ? backlog->name : "a subscriber's backlog",
+                  (unsigned long long)backlog->count);
+    }
+    set_totals(backlog, 0, 0);
+}
+
+void backlog_raise_floor(struct backlog *backlog, uint64_t floor)
+{
+    while (page_test(backlog, PLANE_DONE, floor))
+        floor++;
+    backlog->floor = floor;
+    if (floor == backlog->next)
+        settle_totals(backlog);
+    pages_drop_below(backlog, floor == backlog->next ? UINT64_MAX : floor);
+    if (backlog->is_durable)
+        entry_touch(backlog->store, &backlog->entry);
+    janitor_notice(backlog->store);
+}
+
+bool backlog_claim(struct backlog *backlog, uint64_t ordinal)
+{
+    /* A recovered claim may be on a message that damage took; its ordinal must not come again. */
+    backlog->next = MAX(backlog->next, ordinal + 1);
+    return backlog_is_done(backlog, ordinal) || page_set(backlog, PLANE_CLAIMED, ordinal);
+}
+
+void backlog_unclaim(struct backlog *backlog, uint64_t ordinal)
+{
+    page_clear(backlog, PLANE_CLAIMED, ordinal);
+}
+
+bool backlog_is_claimed(const struct backlog *backlog, uint64_t ordinal)
+{
+    return ordinal >= backlog->floor && page_test(backlog, PLANE_CLAIMED, ordinal);
+}
+
+bool backlog_is_done(const struct backlog *backlog, uint64_t ordinal)
+{
+    return ordinal < backlog->floor || page_test(backlog, PLANE_DONE, ordinal);
+}
+
+bool backlog_finish(struct backlog *backlog, uint64_t ordinal, uint32_t cost_bytes)
+{
+    if (backlog_is_done(backlog, ordinal))
+        return true;
+    bool is_oldest = ordinal == backlog->floor;
+    if (!is_oldest && !page_set(backlog, PLANE_DONE, ordinal))
+        return false;
+    set_totals(backlog, backlog->count - (backlog->count > 0),
+               backlog->bytes - MIN(backlog->bytes, cost_bytes));
+    backlog_raise_floor(backlog, backlog->floor + is_oldest);
+    return true;
+}
+
+weir_status backlog_replay(struct store *store, const struct record *record)
+{
+    struct reader reader = reader_of(record->body);
+    struct backlog *backlog = backlog_recall(store, read_varint(&reader));
+    if (!backlog)
+        return WEIR_NO_MEMORY;
+    backlog->floor = read_varint(&reader);
+    uint64_t next = read_varint(&reader);
+    backlog->next = MAX(MAX(backlog->next, next), backlog->floor);
+    uint64_t count = read_varint(&reader);
+    set_totals(backlog, count, read_varint(&reader));
+    pages_drop_below(backlog, backlog->floor);
+    entry_place(store, &backlog->entry, record);
+    return give_name(backlog, read_rest(&reader)) ? WEIR_OK : WEIR_NO_MEMORY;
+}

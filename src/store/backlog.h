@@ -1,0 +1,115 @@
+/* A backlog: the messages in the log that wait for one reader, such as a queue or a session.
+ *
+ * A message is written once, with a target for each backlog that it enters. A backlog numbers its
+ * messages with ordinals that count up from 0, and keeps in memory only which are done: all below
+ * a floor, and above it a bit each until compaction has taken them off the disk.
+ */
+#ifndef STORE_BACKLOG_H
+#define STORE_BACKLOG_H
+
+#include "base/sorted.h"
+#include "mqtt/message.h"
+#include "store/entry.h"
+
+/* A place in a backlog. Zeroed, it is the start; all but `ordinal` only saves searching. */
+struct cursor {
+    uint64_t ordinal;     /* the first that has not been passed */
+    uint64_t segment_end; /* the ordinal after the last known to be in that segment */
+    uint32_t segment;
+    uint32_t offset;
+    uint32_t edition; /* of the segment, when `offset` was right */
+};
+
+/* What one segment holds of one backlog. */
+struct extent {
+    uint64_t first;
+    uint64_t end;
+    uint32_t count;
+    uint32_t offset;      /* of the first one's record */
+    uint32_t bytes;       /* the messages' costs */
+    uint32_t share_bytes; /* their records' sizes, each divided among its targets */
+};
+
+struct backlog {
+    uint64_t id;
+    uint64_t floor;
+    uint64_t next;
+    uint64_t count; /* of messages not done; damage can leave it too high until they run out */
+    uint64_t bytes;
+    void *owner; /* for whoever opened it */
+
+    /* The rest is the store's. */
+    struct store *store;
+    struct entry entry;
+    char *name;
+    bool is_durable;
+    bool is_owned;
+    struct sorted pages;
+    struct cursor oldest;
+    struct extent appended;  /* in the segment being written */
+    struct extent rewritten; /* in the segment being compacted into */
+};
+
+struct target {
+    struct backlog *backlog;
+    span note; /* kept with the message, for this backlog alone */
+};
+
+/* A message as read back. Its bytes last until the store is next read or the turn ends. */
+struct stored {
+    struct message message;
+    span note;
+    uint64_t ordinal;
+    uint64_t epoch;      /* store_epoch when it was written */
+    uint32_t cost_bytes; /* what it adds to a backlog's `bytes` */
+};
+
+/* Named backlogs outlive their owners. Their ids are odd and come from the name alone, so their
+ * messages are found again even if all other state is lost. */
+uint64_t backlog_id_of_name(span name);
+/* An even id that nothing in the store uses, for an unnamed backlog and its owner. */
+uint64_t backlog_new_id(struct store *);
+/* Replay reports the even ids that it meets. */
+void backlog_note_id(struct store *, uint64_t id);
+
+struct backlog *backlog_find(const struct store *, uint64_t id);
+/* Finds or makes it. `name` is empty for an unnamed one. NULL when memory is full. */
+struct backlog *backlog_open(struct store *, uint64_t id, span name, bool is_durable);
+/* Of an unnamed backlog: its messages go with it. */
+void backlog_delete(struct backlog *);
+/* The bytes of all named backlogs, or of all others. */
+uint64_t backlog_total_bytes(const struct store *, bool is_named);
+/* The unnamed backlog with the most bytes, or NULL. */
+struct backlog *backlog_largest(const struct store *);
+
+uint32_t backlog_cost_bytes(const struct message *);
+/* What store_admit must be told, given the message's cost. */
+size_t backlog_record_bytes(uint32_t cost_bytes, const struct target *, size_t count);
+/* Gives the message the next ordinal of each target, and returns a cursor that is just past it
+ * once its `ordinal` is set. */
+struct cursor backlog_append(struct store *, const struct message *, const struct target *,
+                             size_t count, bool is_last);
+
+/* Each of these takes steps from `*steps`, and gives WEIR_AGAIN when they run out, WEIR_CLOSED when
+ * there is no such message, or an error that may pass. */
+/* Moves the cursor past the next message that is neither done nor claimed. */
+weir_status backlog_read(struct backlog *, struct cursor *, size_t *steps, struct stored *);
+/* One message that is not done. The cursor speeds a run of calls in order. */
+weir_status backlog_fetch(struct backlog *, uint64_t ordinal, struct cursor *, size_t *steps,
+                          struct stored *);
+/* The oldest message that is not done. */
+weir_status backlog_oldest(struct backlog *, size_t *steps, struct stored *);
+
+/* Hides a message from backlog_read, in memory only. Fails when memory is full. */
+bool backlog_claim(struct backlog *, uint64_t ordinal);
+void backlog_unclaim(struct backlog *, uint64_t ordinal);
+/* A claim ends when its message is finished, by whoever. */
+bool backlog_is_claimed(const struct backlog *, uint64_t ordinal);
+/* Finishes a message that is claimed, which cannot fail, or that was just read. */
+bool backlog_finish(struct backlog *, uint64_t ordinal, uint32_t cost_bytes);
+
+/* A message's encoding, for records of other kinds too. */
+void message_encode(struct writer *, const struct message *);
+bool message_decode(struct reader *, struct message *);
+
+#endif

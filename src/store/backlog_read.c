@@ -1,0 +1,154 @@
+/* Finding a backlog's messages in the log. */
+#include "store/private.h"
+
+enum {
+    STEP_BYTES = 256, /* a record costs one step, and another for each of these */
+    INDEX_STEPS = 32,
+};
+
+static void spend(size_t *steps, size_t cost)
+{
+    *steps -= MIN(*steps, cost);
+}
+
+static weir_status extent_in(struct backlog *backlog, struct segment *segment,
+                             struct extent *extent)
+{
+    if (segment == backlog->store->tail.active) {
+        *extent = backlog->appended;
+        return WEIR_OK;
+    }
+    weir_status status = index_find(backlog->store, segment, backlog->id, extent);
+    if (status == WEIR_DAMAGED || status == WEIR_NOT_FOUND) {
+        *extent = (struct extent){.end = status == WEIR_DAMAGED ? UINT64_MAX : 0};
+        return WEIR_OK;
+    }
+    return status;
+}
+
+/* Finds the segment that holds the cursor's next message. A merged segment has the number of the
+ * first that went into it, so the search starts at or before the one that the cursor names. */
+static weir_status locate(struct backlog *backlog, struct cursor *cursor, size_t *steps,
+                          struct segment **found)
+{
+    struct store *store = backlog->store;
+    uint32_t at = sorted_lower_bound(&store->segments, (uint64_t)cursor->segment + 1);
+    for (at -= at > 0; at < store->segments.count; at++) {
+        struct segment *segment = *found = segment_at(store, at);
+        if (segment->edition != cursor->edition)
+            *cursor =
+                (struct cursor){cursor->ordinal, 0, segment->name.number, 0, segment->edition};
+        if (cursor->offset >= segment->end)
+            continue;
+        if (cursor->ordinal < cursor->segment_end)
+            return WEIR_OK;
+        if (*steps == 0)
+            return WEIR_AGAIN;
+        spend(steps, segment == store->tail.active ? 0 : INDEX_STEPS);
+
+        struct extent extent;
+        weir_status status = extent_in(backlog, segment, &extent);
+        if (status != WEIR_OK)
+            return status;
+        if (cursor->ordinal < extent.end) {
+            cursor->segment_end = extent.end;
+            cursor->offset = MAX(cursor->offset, extent.offset);
+            return WEIR_OK;
+        }
+    }
+    return WEIR_CLOSED;
+}
+
+/* Ordinals that are passed over are not on the disk; at the floor, they can be forgotten. */
+static void skip_to(struct backlog *backlog, struct cursor *cursor, uint64_t ordinal)
+{
+    if (cursor->ordinal <= backlog->floor && ordinal > backlog->floor)
+        backlog_raise_floor(backlog, ordinal);
+    cursor->ordinal = ordinal;
+}
+
+static bool find_target(struct message_record *record, uint64_t id, struct stored_target *target)
+{
+    while (target_read(&record->targets, target)) {
+        if (target->id == id)
+            return true;
+    }
+    return false;
+}
+
+/* Moves past the next message that is not done, nor claimed unless `takes_claimed`. */
+static weir_status scan(struct backlog *backlog, struct cursor *cursor, size_t *steps,
+                        bool takes_claimed, struct stored *stored)
+{
+    if (cursor->ordinal <= backlog->oldest.ordinal || cursor->edition == 0) {
+        uint64_t ordinal = cursor->ordinal;
+        *cursor = backlog->oldest;
+        cursor->ordinal = ordinal;
+    }
+    for (;;) {
+        cursor->ordinal = MAX(cursor->ordinal, backlog->floor);
+        if (cursor->ordinal >= backlog->next)
+            return WEIR_CLOSED;
+        struct segment *segment = NULL;
+        weir_status status = *steps ? locate(backlog, cursor, steps, &segment) : WEIR_AGAIN;
+        if (status == WEIR_CLOSED)
+            skip_to(backlog, cursor, backlog->next);
+        if (status != WEIR_OK)
+            return status;
+
+        struct record record;
+        status = segment_read(backlog->store, segment, &cursor->offset, &record);
+        if (status == WEIR_CLOSED)
+            continue;
+        if (status != WEIR_OK)
+            return status;
+        spend(steps, 1 + record.body.size / STEP_BYTES);
+        if (record.type != RECORD_MESSAGE)
+            continue;
+        struct message_record message = message_record_of(record.body);
+        struct stored_target target;
+        if (!find_target(&message, backlog->id, &target) || target.ordinal < cursor->ordinal ||
+            !message_record_decode(&message, stored))
+            continue;
+
+        skip_to(backlog, cursor, target.ordinal);
+        if (target.ordinal == backlog->floor) {
+            backlog->oldest = *cursor;
+            backlog->oldest.offset = record.offset;
+        }
+        cursor->ordinal++;
+        if (backlog_is_done(backlog, target.ordinal) ||
+            (!takes_claimed && backlog_is_claimed(backlog, target.ordinal)))
+            continue;
+        stored->ordinal = target.ordinal;
+        stored->note = target.note;
+        return WEIR_OK;
+    }
+}
+
+weir_status backlog_read(struct backlog *backlog, struct cursor *cursor, size_t *steps,
+                         struct stored *stored)
+{
+    return scan(backlog, cursor, steps, false, stored);
+}
+
+weir_status backlog_fetch(struct backlog *backlog, uint64_t ordinal, struct cursor *cursor,
+                          size_t *steps, struct stored *stored)
+{
+    if (backlog_is_done(backlog, ordinal))
+        return WEIR_CLOSED;
+    if (cursor->ordinal > ordinal)
+        *cursor = (struct cursor){0};
+    cursor->ordinal = ordinal;
+    weir_status status = scan(backlog, cursor, steps, true, stored);
+    return status == WEIR_OK && stored->ordinal != ordinal ? WEIR_CLOSED : status;
+}
+
+weir_status backlog_oldest(struct backlog *backlog, size_t *steps, struct stored *stored)
+{
+    struct cursor cursor = {0};
+    weir_status status = scan(backlog, &cursor, steps, true, stored);
+    if (status == WEIR_AGAIN)
+        backlog->oldest = cursor;
+    return status;
+}

@@ -1,0 +1,260 @@
+/* Group commit: gets the tail onto the disk, one job at a time.
+ *
+ * After each sync the job writes a RECORD_SYNCED. Recovery takes a hole before such a mark for
+ * damage, and reads on past it; a hole after the last one is a write that a power cut interrupted,
+ * and nothing beyond it was acknowledged.
+ */
+#include "store/private.h"
+
+enum {
+    WRITE_WITHIN_MS = 800,
+    SYNC_WITHIN_MS = 9000,
+    FIRST_RETRY_MS = 50,
+    RETRY_MS = 1000,
+};
+
+static struct store *store_of(void *committer)
+{
+    return OWNER_OF(committer, struct store, committer);
+}
+
+/* On the lane --------------------------------------------------------------------------------- */
+
+static weir_status write_chunk(struct store *store, const struct log_file *file,
+                               const struct chunk *chunk)
+{
+    store->committer.written_bytes += chunk->end;
+    return store->files->write(store->files, file->handle, (uint32_t)chunk->tag,
+                               (span){chunk->bytes, chunk->end});
+}
+
+/* A segment is complete and durable before the next has a byte, so only the last can be torn. */
+static weir_status write_segment(struct store *store, const struct log_file *file)
+{
+    const struct chain *closed = &store->tail.closed;
+    const struct chunk *mark = store->committer.syncs ? closed->last : NULL;
+    weir_status status = WEIR_OK;
+    for (const struct chunk *chunk = store->tail.unwritten;
+         chunk && chunk != mark && status == WEIR_OK; chunk = chain_next(closed, chunk)) {
+        if (chunk->tag >> 32 == file->name.number)
+            status = write_chunk(store, file, chunk);
+    }
+    if (status == WEIR_OK && file->sealed_end)
+        status = store->files->truncate(store->files, file->handle, file->sealed_end);
+    if (status == WEIR_OK && mark)
+        status = store->files->sync(store->files, file->handle);
+    if (status == WEIR_OK && mark && !file->sealed_end)
+        write_chunk(store, file, mark); /* if this fails, the next job writes it again */
+    return status;
+}
+
+static void run_job(weir_job *job)
+{
+    struct committer *committer = OWNER_OF(job, struct committer, job);
+    committer->status = WEIR_OK;
+    committer->written_bytes = 0;
+    for (size_t i = 0; i < COUNT_OF(committer->files) && committer->status == WEIR_OK; i++) {
+        if (committer->files[i].handle != WEIR_NO_HANDLE)
+            committer->status = write_segment(store_of(committer), &committer->files[i]);
+    }
+}
+
+/* On the loop --------------------------------------------------------------------------------- */
+
+static void close_open_chunks(struct store *store)
+{
+    struct tail *tail = &store->tail;
+    while (tail->open.last) {
+        chain_push(&tail->closed, chain_pop(&tail->open));
+        if (!tail->unwritten)
+            tail->unwritten = tail->closed.last;
+    }
+}
+
+/* Returns false if there was no memory even for the mark. */
+static bool close_batch(struct store *store)
+{
+    struct committer *committer = &store->committer;
+    tail_roll_if_due(store, 0);
+    bool is_whole = !committer->has_news || entries_flush(store);
+    committer->syncs = committer->wants_sync || !is_whole;
+    committer->wants_write = false;
+    loop_cancel(store->loop, &committer->write_timer);
+    close_open_chunks(store);
+    if (committer->syncs) {
+        if (!tail_reserve(store, RECORD_HEADER_BYTES))
+            return false;
+        struct writer nothing = store_begin(store);
+        store_end(store, RECORD_SYNCED, &nothing, true);
+        close_open_chunks(store);
+    }
+    /* When memory ran out, this sync frees some, and the commit is left to the next. */
+    if (committer->syncs && is_whole) {
+        committer->started++;
+        committer->has_news = committer->wants_sync = false;
+        loop_cancel(store->loop, &committer->sync_timer);
+    }
+    committer->files[0] = store->tail.previous;
+    committer->files[1] = store->tail.file;
+    committer->replay_from = store->replay_from;
+    return true;
+}
+
+static void submit(struct store *store)
+{
+    store->committer.is_running = true;
+    store_submit(store, WEIR_LANE_COMMIT, &store->committer.job);
+}
+
+static void start(struct loop *loop, struct task *task)
+{
+    struct committer *committer = OWNER_OF(task, struct committer, task);
+    struct store *store = store_of(committer);
+    if (committer->is_running || committer->failures > 0 ||
+        !(committer->wants_sync || committer->wants_write))
+        return;
+    if (close_batch(store))
+        submit(store);
+    else
+        loop_after(loop, &committer->write_timer, FIRST_RETRY_MS);
+}
+
+/* All but the mark is now on the disk. */
+static void release_synced(struct store *store)
+{
+    struct tail *tail = &store->tail;
+    struct committer *committer = &store->committer;
+    while (chain_first(&tail->closed) != tail->closed.last) {
+        struct chunk *chunk = chain_pop(&tail->closed);
+        struct segment *segment = sorted_find(&store->segments, chunk->tag >> 32);
+        segment->synced_end = (uint32_t)chunk->tag + chunk->end;
+        tail->size_bytes -= chunk->end;
+        heap_free(store->loop->heap, chunk);
+    }
+    tail->unwritten = tail->closed.last;
+    store->cache.chunk = NULL;
+    if (committer->files[0].handle != WEIR_NO_HANDLE) {
+        store->files->close(store->files, tail->previous.handle);
+        tail->previous.handle = WEIR_NO_HANDLE;
+    }
+    committer->finished = committer->started;
+    store->loop->counters[COUNTER_STORE_SYNCS]++;
+
+    if (tail->previous.handle == WEIR_NO_HANDLE)
+        spare_request(store);
+    if (store->durable_replay_from != committer->replay_from ||
+        store->compaction.stage == COMPACTION_AWAITING_COMMIT)
+        janitor_wake(store);
+    store->durable_replay_from = committer->replay_from;
+    if (entries_are_stale(store)) {
+        committer_notice(store);
+        store_commit(store);
+    }
+}
+
+/* After a failed sync the kernel may have dropped the pages, so all of them are written again. */
+static void fail(struct store *store)
+{
+    struct committer *committer = &store->committer;
+    store->tail.unwritten = chain_first(&store->tail.closed);
+    if (committer->failures++ == 0)
+        log_error(store->loop,
+                  "store: cannot write in %s: %s; messages that must be kept are refused until it "
+                  "works again",
+                  store->options.folder, weir_status_text(committer->status));
+    if (committer->status == WEIR_NO_SPACE)
+        spare_surrender(store);
+    janitor_wake(store);
+    loop_after(store->loop, &committer->write_timer,
+               committer->failures == 1 || store->is_stopping ? FIRST_RETRY_MS : RETRY_MS);
+}
+
+static void finish_job(weir_job *job)
+{
+    struct committer *committer = OWNER_OF(job, struct committer, job);
+    struct store *store = store_of(committer);
+    committer->is_running = false;
+    store->loop->counters[COUNTER_STORE_BYTES] += committer->written_bytes;
+    if (committer->status != WEIR_OK) {
+        fail(store);
+    } else {
+        if (committer->failures > 0)
+            log_info(store->loop, "store: writing in %s works again", store->options.folder);
+        committer->failures = 0;
+        store->tail.unwritten = NULL;
+        if (committer->syncs)
+            release_synced(store);
+        if (committer->wants_sync || committer->wants_write)
+            loop_yield(store->loop, &committer->task);
+    }
+    store->options.progress(store->options.context);
+}
+
+static void write_is_due(struct loop *loop, struct timer *timer)
+{
+    struct committer *committer = OWNER_OF(timer, struct committer, write_timer);
+    committer->wants_write = committer->has_news;
+    if (committer->failures > 0 && !committer->is_running)
+        submit(store_of(committer));
+    else
+        loop_defer(loop, &committer->task);
+}
+
+static void sync_is_due(struct loop *loop, struct timer *timer)
+{
+    (void)loop;
+    store_commit(store_of(OWNER_OF(timer, struct committer, sync_timer)));
+}
+
+void committer_init(struct store *store)
+{
+    store->committer = (struct committer){.job = {.run = run_job, .finish = finish_job},
+                                          .task.run = start,
+                                          .write_timer.expire = write_is_due,
+                                          .sync_timer.expire = sync_is_due};
+}
+
+void committer_notice(struct store *store)
+{
+    struct committer *committer = &store->committer;
+    committer->has_news = true;
+    if (!store->is_started)
+        return;
+    if (!timer_is_armed(&committer->write_timer))
+        loop_after(store->loop, &committer->write_timer, WRITE_WITHIN_MS);
+    if (!timer_is_armed(&committer->sync_timer))
+        loop_after(store->loop, &committer->sync_timer,
+                   store->options.sync_interval_ms ? store->options.sync_interval_ms
+                                                   : SYNC_WITHIN_MS);
+    /* Half, so that one half can fill while the other is written. */
+    if (store->tail.size_bytes >= store->tail_limit_bytes / 2)
+        store_commit(store);
+}
+
+uint64_t store_commit(struct store *store)
+{
+    struct committer *committer = &store->committer;
+    if (!committer->has_news)
+        return committer->started;
+    if (!committer->wants_sync) {
+        committer->wants_sync = true;
+        /* Next turn, so that all that this one leads to shares the sync. */
+        loop_yield(store->loop, &committer->task);
+    }
+    return committer->started + 1;
+}
+
+uint64_t store_promise(struct store *store)
+{
+    return store->options.sync_interval_ms ? 0 : store_commit(store);
+}
+
+uint64_t store_committed(const struct store *store)
+{
+    return store->committer.finished;
+}
+
+unsigned store_failures(const struct store *store)
+{
+    return store->committer.failures;
+}

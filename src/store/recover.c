@@ -1,0 +1,259 @@
+/* Starting: find where the log ends, replay the part that holds entries, and make ready to append.
+ * Of the older segments, which are all of a long backlog, only the indexes are read. */
+#include "base/fault.h"
+#include "store/private.h"
+
+#define PLAUSIBLE_FROM_MS INT64_C(1767225600000) /* 2026 */
+#define DOWNTIME_MAX_MS INT64_C(315576000000)    /* ten years */
+
+/* What a segment's records say of its end. */
+struct ending {
+    uint32_t synced;     /* where the last mark of a sync begins */
+    uint32_t end;        /* of the last whole group that no unsynced hole precedes */
+    bool is_sealed;      /* that group is the index */
+    bool has_checkpoint; /* before `end` */
+    struct checkpoint checkpoint;
+};
+
+static weir_status find_ending(struct store *store, struct segment *segment, bool may_be_torn,
+                               struct ending *ending)
+{
+    *ending = (struct ending){0};
+    struct ending running = {0};
+    span preamble;
+    weir_status status = cache_view(store, segment, 0, PREAMBLE_BYTES, &preamble);
+    bool is_past_hole = status == WEIR_OK && preamble_read(preamble) == 0;
+    for (uint32_t offset = PREAMBLE_BYTES; status == WEIR_OK;) {
+        struct record record;
+        uint32_t expected = offset;
+        status = segment_search(store, segment, &offset, &record);
+        if (status != WEIR_OK)
+            break;
+        is_past_hole |= record.offset != expected;
+        if (record.type == RECORD_SYNCED) {
+            is_past_hole = false;
+            running.synced = record.offset;
+        } else if (record.type == RECORD_CHECKPOINT) {
+            running.has_checkpoint = true;
+            running.checkpoint = checkpoint_decode(record.body);
+        }
+        running.end = offset;
+        running.is_sealed = record.type == RECORD_END;
+        if (!(is_past_hole && may_be_torn) && !record.is_continued)
+            *ending = running;
+    }
+    return status == WEIR_CLOSED ? WEIR_OK : status;
+}
+
+/* What lies beyond the ending was never acknowledged. It is cut off, so that no record of it can
+ * come back to life behind new ones. */
+static weir_status cut_tail(struct store *store, struct segment *segment, weir_handle file,
+                            const struct ending *ending)
+{
+    bool is_blank = true;
+    weir_status status = segment_set_aside(store, segment, ending->end, segment->end, &is_blank);
+    if (status == WEIR_OK && !is_blank) {
+        char path[PATH_BYTES];
+        store_path(store, segment->name, ".log", path);
+        log_warning(store->loop,
+                    "store: %s ends in an unfinished write or damage, from byte %lu; that is set "
+                    "aside in a .damaged file",
+                    path, (unsigned long)ending->end);
+    }
+    if (status == WEIR_OK && (!is_blank || ending->is_sealed))
+        status = store->files->truncate(store->files, file, ending->end);
+    return status;
+}
+
+/* The last run may have died before its sync, or after a failed one; and whatever is replayed may
+ * be acknowledged. So the bytes since the last mark are written and synced again. */
+static weir_status secure_tail(struct store *store, struct segment *segment,
+                               const struct ending *ending)
+{
+    weir_files *files = store->files;
+    char path[PATH_BYTES];
+    store_path(store, segment->name, ".log", path);
+    weir_handle file = WEIR_NO_HANDLE;
+    weir_status status = files->open(files, path, WEIR_OPEN_WRITE, &file);
+    if (status != WEIR_OK)
+        return status;
+    status = cut_tail(store, segment, file, ending);
+    span bytes = {0};
+    for (uint32_t at = ending->synced; status == WEIR_OK && at < ending->end;
+         at += (uint32_t)bytes.size) {
+        status = cache_view(store, segment, at, 1, &bytes);
+        bytes.size = MIN(bytes.size, ending->end - at);
+        if (status == WEIR_OK)
+            status = files->write(files, file, at, bytes);
+    }
+    if (status == WEIR_OK)
+        status = files->sync(files, file);
+    files->close(files, file);
+
+    cache_forget(store, segment);
+    segment->edition = ++store->last_edition;
+    segment_set_end(store, segment, ending->end);
+    segment->synced_end = ending->end;
+    return status;
+}
+
+static void set_clock(struct store *store, const struct checkpoint *checkpoint)
+{
+    int64_t wall_ms = store->loop->wall_ms;
+    bool is_plausible = checkpoint->wall_ms >= PLAUSIBLE_FROM_MS &&
+                        wall_ms >= checkpoint->wall_ms &&
+                        wall_ms - checkpoint->wall_ms <= DOWNTIME_MAX_MS;
+    uint64_t downtime_ms = is_plausible ? (uint64_t)(wall_ms - checkpoint->wall_ms) : 0;
+    store->clock_offset_ms = checkpoint->clock_ms + downtime_ms - store->loop->now_ms;
+}
+
+/* Works back from the last file. That one is the spare if it has no records; the last that has any
+ * is the only one that a power cut can have torn. `*is_open` says if that one can be added to. */
+static weir_status find_end(struct store *store, bool *is_open)
+{
+    struct ending ending = {0};
+    bool is_last = true;
+    for (uint32_t at = store->segments.count; at-- > 0 && !ending.has_checkpoint;) {
+        struct segment *segment = segment_at(store, at);
+        weir_status status = find_ending(store, segment, is_last, &ending);
+        if (status == WEIR_OK && is_last)
+            status = secure_tail(store, segment, &ending);
+        if (status != WEIR_OK)
+            return status;
+        if (is_last && ending.end == 0 && store->spare.file.name.number == 0) {
+            store->spare.file.name = segment->name;
+            segment_drop(store, segment);
+        } else if (is_last) {
+            *is_open = ending.end > 0 && !ending.is_sealed;
+            is_last = false;
+        }
+    }
+    set_clock(store, &ending.checkpoint);
+    store->last_id = ending.checkpoint.last_id;
+    store->replay_from = store->durable_replay_from = ending.checkpoint.replay_from;
+    return WEIR_OK;
+}
+
+/* Removes what a compaction had replaced, but had yet to remove, when it was interrupted. */
+static weir_status remove_leftovers(struct store *store, uint32_t at)
+{
+    struct record record;
+    weir_status status = segment_read_at(store, segment_at(store, at), PREAMBLE_BYTES, &record);
+    if (status != WEIR_OK || record.type != RECORD_MERGED)
+        return status == WEIR_DAMAGED ? WEIR_OK : status;
+    struct reader reader = reader_of(record.body);
+    uint32_t last = read_u32(&reader);
+    while (status == WEIR_OK && at + 1 < store->segments.count &&
+           segment_at(store, at + 1)->name.number <= last)
+        status = folder_remove(store, segment_at(store, at + 1));
+    return status;
+}
+
+static weir_status replay_index(struct store *store, struct segment *segment)
+{
+    for (uint32_t i = 0; i < segment->index_count; i++) {
+        uint64_t id = 0;
+        struct extent extent;
+        weir_status status = index_read(store, segment, i, &id, &extent);
+        if (status != WEIR_OK)
+            return status;
+        struct backlog *backlog = backlog_recall(store, id);
+        if (!backlog)
+            return WEIR_NO_MEMORY;
+        backlog_extend(backlog, &extent);
+    }
+    return WEIR_OK;
+}
+
+static weir_status replay_records(struct store *store, struct segment *segment)
+{
+    bool has_entries = segment->name.number >= store->replay_from;
+    weir_status status = WEIR_OK;
+    struct record record;
+    for (uint32_t offset = 0; status == WEIR_OK && (status = segment_read(store, segment, &offset,
+                                                                          &record)) == WEIR_OK;) {
+        if (record.type == RECORD_MESSAGE)
+            status = backlogs_index_record(store, &record, false);
+        else if (has_entries && record.type == RECORD_BACKLOG)
+            status = backlog_replay(store, &record);
+        else if (has_entries && record.type == RECORD_PAGE)
+            status = page_replay(store, &record);
+        else if (has_entries && record.type > RECORD_PAGE)
+            status = store->options.replay(store->options.context, &record);
+    }
+    return status == WEIR_CLOSED ? WEIR_OK : status;
+}
+
+static weir_status replay_segment(struct store *store, struct segment *segment, bool is_open)
+{
+    weir_status status = is_open ? WEIR_DAMAGED : index_open(store, segment);
+    if (status == WEIR_DAMAGED && !is_open) {
+        char path[PATH_BYTES];
+        store_path(store, segment->name, ".log", path);
+        log_error(store->loop, "store: %s is damaged: its end is missing; the rest is kept", path);
+        store->has_met_damage = true;
+    }
+    if (status == WEIR_OK && segment->name.number < store->replay_from)
+        status = replay_index(store, segment);
+    if (status == WEIR_DAMAGED || (status == WEIR_OK && segment->name.number >= store->replay_from))
+        status = replay_records(store, segment);
+    for (uint32_t i = 0; !is_open && i < store->backlogs.count; i++)
+        ((struct backlog *)store->backlogs.items[i].value)->appended = (struct extent){0};
+    return status;
+}
+
+static weir_status open_active(struct store *store, bool is_open)
+{
+    uint32_t count = store->segments.count;
+    struct segment *active = count ? segment_at(store, count - 1) : NULL;
+    if (!is_open) {
+        struct segment_name name = store->spare.file.name;
+        if (name.number == 0)
+            name = (struct segment_name){active ? active->name.number + 1 : 1,
+                                         (uint32_t)loop_random(store->loop)};
+        active = segment_add(store, name);
+    }
+    if (!active)
+        return WEIR_NO_MEMORY;
+    store->tail.active = active;
+    store->tail.file.name = active->name;
+
+    weir_files *files = store->files;
+    char path[PATH_BYTES];
+    store_path(store, active->name, ".log", path);
+    weir_status status = files->open(files, path, WEIR_OPEN_WRITE, &store->tail.file.handle);
+    if (status != WEIR_OK)
+        return status;
+    /* On a full disk Weir still starts; the first write, or the spare, reports it. */
+    files->allocate(files, store->tail.file.handle, store->segment_bytes);
+    status = files->sync_folder(files, store->options.folder);
+    return status != WEIR_OK || tail_checkpoint(store) ? status : WEIR_NO_MEMORY;
+}
+
+weir_status store_recover(struct store *store, weir_fault *fault)
+{
+    if (!store->options.folder)
+        store->options.folder = "memory";
+    weir_status status = folder_open(store, fault);
+    if (status != WEIR_OK)
+        return status;
+
+    /* Names that the last run changed but did not sync are about to be relied on. */
+    status = store->files->sync_folder(store->files, store->options.folder);
+    bool is_open = false;
+    if (status == WEIR_OK)
+        status = find_end(store, &is_open);
+    for (uint32_t at = 0; status == WEIR_OK && at < store->segments.count; at++) {
+        status = remove_leftovers(store, at);
+        if (status == WEIR_OK)
+            status = replay_segment(store, segment_at(store, at),
+                                    is_open && at + 1 == store->segments.count);
+    }
+    if (status == WEIR_OK)
+        status = open_active(store, is_open);
+    if (status == WEIR_OK)
+        return WEIR_OK;
+    return fault_set(fault, status, "cannot open the store in %s: %s%s", store->options.folder,
+                     weir_status_text(status),
+                     status == WEIR_NO_MEMORY ? "; nothing is lost: raise \"memory\"" : "");
+}

@@ -1,0 +1,103 @@
+/* Makes the next segment's file, at full size, before it is needed. A full disk then shows here
+ * first, while the active segment still has room for the records that draining writes. */
+#include "store/private.h"
+
+enum {
+    RETRY_MS = 1000
+};
+
+static void discard(struct store *store)
+{
+    struct log_file *file = &store->spare.file;
+    char path[PATH_BYTES];
+    store_path(store, file->name, ".log", path);
+    if (file->handle != WEIR_NO_HANDLE)
+        store->files->close(store->files, file->handle);
+    file->handle = WEIR_NO_HANDLE;
+    store->files->remove(store->files, path);
+}
+
+static void run_job(weir_job *job)
+{
+    struct store *store = OWNER_OF(job, struct store, spare.job);
+    struct spare *spare = &store->spare;
+    weir_files *files = store->files;
+    char path[PATH_BYTES];
+    store_path(store, spare->file.name, ".log", path);
+    spare->status = files->open(files, path, WEIR_OPEN_WRITE, &spare->file.handle);
+    if (spare->status != WEIR_OK) {
+        spare->file.handle = WEIR_NO_HANDLE;
+        return;
+    }
+    spare->status = files->allocate(files, spare->file.handle, store->segment_bytes);
+    if (spare->status == WEIR_OK)
+        spare->status = files->sync_folder(files, store->options.folder);
+    if (spare->status != WEIR_OK)
+        discard(store);
+}
+
+static void note_failure(struct store *store)
+{
+    store->spare.is_ready = false;
+    store->spare.has_failed = true;
+    loop_after(store->loop, &store->spare.retry, RETRY_MS);
+    janitor_wake(store);
+}
+
+static void finish_job(weir_job *job)
+{
+    struct store *store = OWNER_OF(job, struct store, spare.job);
+    struct spare *spare = &store->spare;
+    spare->is_running = false;
+    if (spare->status == WEIR_OK) {
+        if (spare->has_failed)
+            log_info(store->loop, "store: there is room in %s again", store->options.folder);
+        spare->is_ready = true;
+        spare->has_failed = false;
+    } else {
+        if (!spare->has_failed)
+            log_error(store->loop,
+                      "store: cannot add a file to %s: %s; queues go on draining, and count as "
+                      "full until there is room",
+                      store->options.folder, weir_status_text(spare->status));
+        note_failure(store);
+    }
+    store->options.progress(store->options.context);
+}
+
+static void retry(struct loop *loop, struct timer *timer)
+{
+    struct store *store = OWNER_OF(timer, struct store, spare.retry);
+    if (store->committer.failures > 0 || store->tail.previous.handle != WEIR_NO_HANDLE)
+        loop_after(loop, timer, RETRY_MS);
+    else
+        spare_request(store);
+}
+
+void spare_init(struct store *store)
+{
+    store->spare = (struct spare){.job = {.run = run_job, .finish = finish_job},
+                                  .retry.expire = retry,
+                                  .file.handle = WEIR_NO_HANDLE};
+}
+
+void spare_request(struct store *store)
+{
+    struct spare *spare = &store->spare;
+    if (spare->is_ready || spare->is_running || timer_is_armed(&spare->retry) || store->is_stopping)
+        return;
+    /* A number keeps its salt, so a file left by an attempt or an earlier run is used again. */
+    uint32_t number = store->tail.active->name.number + 1;
+    if (spare->file.name.number != number)
+        spare->file.name = (struct segment_name){number, (uint32_t)loop_random(store->loop)};
+    spare->is_running = true;
+    store_submit(store, WEIR_LANE_UPKEEP, &spare->job);
+}
+
+void spare_surrender(struct store *store)
+{
+    if (!store->spare.is_ready)
+        return;
+    discard(store);
+    note_failure(store);
+}

@@ -1,0 +1,167 @@
+/* A store's life: creation, limits, start and stop. */
+#include <stdio.h>
+
+#include "store/private.h"
+
+enum {
+    TAIL_LIMIT_MAX_BYTES = 512 * 1024,
+    /* The spare, the unwritten part of the active segment, and a compaction's output. */
+    SEGMENTS_IN_HAND = 3,
+    FAILURES_BEFORE_GIVING_UP = 3,
+};
+
+struct store *store_create(struct loop *loop, const struct store_options *options)
+{
+    struct store *store = heap_alloc_zeroed(loop->heap, HEAP_STORE, sizeof *store);
+    if (!store)
+        return NULL;
+    store->loop = loop;
+    store->options = *options;
+    store->files = options->folder ? loop->port->files : ram_disk_create(loop->heap);
+    store->lock = store->tail.file.handle = store->tail.previous.handle = WEIR_NO_HANDLE;
+    store->tail_limit_bytes = MIN(heap_size_bytes(loop->heap) / 16, TAIL_LIMIT_MAX_BYTES);
+    store->epoch = loop_random(loop) >> (64 - 8 * EPOCH_BYTES);
+    list_init(&store->touched);
+    list_init(&store->placed);
+    committer_init(store);
+    spare_init(store);
+    janitor_init(store);
+    if (cache_init(store) && store->files)
+        return store;
+    store_destroy(store);
+    return NULL;
+}
+
+void store_start(struct store *store)
+{
+    for (uint32_t i = store->backlogs.count; i-- > 0;) {
+        struct backlog *backlog = store->backlogs.items[i].value;
+        if (backlog->is_owned)
+            continue;
+        if (backlog->id % 2 == 0)
+            backlog_delete(backlog);
+        else if (backlog->count > 0)
+            log_warning(store->loop,
+                        "store: queue %s is not in the configuration; its %llu messages are kept",
+                        backlog->name ? backlog->name : "(name lost)",
+                        (unsigned long long)backlog->count);
+    }
+    store->is_started = true;
+    committer_notice(store);
+    store_commit(store);
+}
+
+void store_stop(struct store *store)
+{
+    store->is_stopping = true;
+    committer_notice(store); /* the clock, at least, has moved */
+    store_commit(store);
+}
+
+bool store_has_stopped(const struct store *store)
+{
+    const struct committer *committer = &store->committer;
+    if (committer->is_running || store->spare.is_running || store->compaction.is_running)
+        return false;
+    return committer->failures >= FAILURES_BEFORE_GIVING_UP ||
+           (!committer->has_news && committer->finished == committer->started);
+}
+
+void store_destroy(struct store *store)
+{
+    struct loop *loop = store->loop;
+    compaction_abandon(store);
+    while (store->backlogs.count > 0)
+        backlog_free(store->backlogs.items[store->backlogs.count - 1].value);
+    LIST_EACH (node, &store->touched) {
+        struct entry *entry = OWNER_OF(node, struct entry, node);
+        if (entry->is_retired)
+            entry->kind->release(loop, entry);
+    }
+    while (store->segments.count > 0)
+        segment_drop(store, segment_at(store, store->segments.count - 1));
+    chain_release(&store->tail.open, loop->heap);
+    chain_release(&store->tail.closed, loop->heap);
+    cache_release(store);
+
+    struct timer *timers[] = {&store->committer.write_timer, &store->committer.sync_timer,
+                              &store->spare.retry, &store->janitor_timer};
+    for (size_t i = 0; i < COUNT_OF(timers); i++)
+        loop_cancel(loop, timers[i]);
+    task_cancel(&store->committer.task);
+    task_cancel(&store->janitor);
+
+    const weir_handle handles[] = {store->tail.file.handle, store->tail.previous.handle,
+                                   store->spare.file.handle, store->lock};
+    for (size_t i = 0; i < COUNT_OF(handles); i++) {
+        if (handles[i] != WEIR_NO_HANDLE)
+            store->files->close(store->files, handles[i]);
+    }
+    if (store->files && store->files != loop->port->files)
+        ram_disk_destroy(store->files);
+    heap_free(loop->heap, store);
+}
+
+void store_submit(struct store *store, weir_lane lane, weir_job *job)
+{
+    weir_port *port = store->loop->port;
+    if (store->files == port->files) {
+        port->submit(port, lane, job);
+        return;
+    }
+    job->run(job);
+    job->finish(job);
+}
+
+void store_path(const struct store *store, struct segment_name name, const char *suffix,
+                char path[PATH_BYTES])
+{
+    snprintf(path, PATH_BYTES, "%s/%010lu-%08lx%s", store->options.folder,
+             (unsigned long)name.number, (unsigned long)name.salt, suffix);
+}
+
+uint64_t store_now_ms(const struct store *store)
+{
+    return store->loop->now_ms + store->clock_offset_ms;
+}
+
+uint64_t store_epoch(const struct store *store)
+{
+    return store->epoch;
+}
+
+uint64_t store_max_bytes(const struct store *store)
+{
+    return store->options.max_bytes;
+}
+
+uint64_t store_capacity_bytes(const struct store *store)
+{
+    return store->options.max_bytes - (uint64_t)SEGMENTS_IN_HAND * store->segment_bytes;
+}
+
+uint64_t store_used_bytes(const struct store *store)
+{
+    return store->used_bytes;
+}
+
+bool store_is_short(const struct store *store)
+{
+    return store->spare.has_failed ||
+           store->used_bytes + store->segment_bytes > store_capacity_bytes(store);
+}
+
+bool store_is_congested(const struct store *store)
+{
+    /* A failing store refuses messages; slowing their publishers too would stop local traffic. */
+    if (store->committer.failures > 0)
+        return false;
+    if (store->tail.size_bytes >= store->tail_limit_bytes)
+        return true;
+    if (store->spare.has_failed)
+        return false;
+    /* Waiting a moment for the next file, or for space that is on its way, beats a refusal. */
+    return (store->tail.active->end >= store->segment_bytes && !store->spare.is_ready) ||
+           (store_is_short(store) && list_is_linked(&store->janitor.node)) ||
+           (store_is_short(store) && store->compaction.is_running);
+}

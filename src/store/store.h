@@ -1,0 +1,76 @@
+/* The store: one append-only log, in segment files, of messages (backlog.h) and of the state that
+ * goes with them (entry.h).
+ *
+ * Appending only copies to memory. A commit then writes and syncs everything so far, beside the
+ * loop; whoever must not speak before that waits for its number. Nothing is ever rolled back: bytes
+ * that failed to reach the disk are written again, and new messages are refused meanwhile.
+ */
+#ifndef STORE_STORE_H
+#define STORE_STORE_H
+
+#include "base/loop.h"
+#include "store/record.h"
+
+struct store;
+
+struct store_options {
+    const char *folder;        /* NULL keeps the log in memory */
+    uint64_t max_bytes;        /* 0: 1 GB, or half the space there is if that is less */
+    uint64_t sync_interval_ms; /* 0: acknowledgements wait for a sync */
+    void *context;
+    /* Gives each record that is not the store's own, oldest first. */
+    weir_status (*replay)(void *context, const struct record *);
+    /* A commit has finished or failed, or congestion has eased. */
+    void (*progress)(void *context);
+};
+
+/* Reads nothing yet; NULL when memory is full. */
+struct store *store_create(struct loop *, const struct store_options *);
+/* Locks the folder and replays the log. Damage is reported and set aside, and is no failure. */
+weir_status store_recover(struct store *, weir_fault *);
+/* Call once the replayed state has been taken over: drops unowned backlogs, and starts writing. */
+void store_start(struct store *);
+/* Starts a last commit, and no more upkeep. */
+void store_stop(struct store *);
+/* After store_stop: whether the store has written all that it can. */
+bool store_has_stopped(const struct store *);
+void store_destroy(struct store *);
+
+/* Milliseconds that go on from one run to the next. Downtime counts only when the wall clock was
+ * plausible at both ends of it. */
+uint64_t store_now_ms(const struct store *);
+/* Random, and new at each start. */
+uint64_t store_epoch(const struct store *);
+uint64_t store_max_bytes(const struct store *);
+/* What messages may take of that. */
+uint64_t store_capacity_bytes(const struct store *);
+uint64_t store_used_bytes(const struct store *);
+
+/* Appending ----------------------------------------------------------------------------------- */
+
+/* Makes room for a group of records, at most `size_bytes` with their headers, that will be
+ * recovered all or none. Then give store_begin and store_end for each, with nothing else appended
+ * between. */
+weir_status store_admit(struct store *, size_t size_bytes);
+/* The same for what finishes old work, which the limit on disk space must not hold up. */
+weir_status store_admit_urgent(struct store *, size_t size_bytes);
+struct writer store_begin(struct store *);
+struct record store_end(struct store *, enum record_type, const struct writer *, bool is_last);
+
+/* Committing ---------------------------------------------------------------------------------- */
+
+/* Asks for all that has been appended or touched to be made durable now. Returns the number of the
+ * commit that will do it. Without this, it is written within a second and synced within ten. */
+uint64_t store_commit(struct store *);
+/* The same for what an acknowledgement promises; but 0, at once, under a sync interval. */
+uint64_t store_promise(struct store *);
+uint64_t store_committed(const struct store *);
+
+/* How many times in a row writing has failed. */
+unsigned store_failures(const struct store *);
+/* Whether publishers should be slowed until `progress`. */
+bool store_is_congested(const struct store *);
+/* Whether the disk, or Weir's share of it, is all but full. */
+bool store_is_short(const struct store *);
+
+#endif

@@ -1,0 +1,157 @@
+/* Appending to the log in memory, and moving from one segment to the next. */
+#include <assert.h>
+
+#include "store/private.h"
+
+enum {
+    CHECKPOINT_BYTES_MAX = PREAMBLE_BYTES + RECORD_HEADER_BYTES + 4 * 10
+};
+
+struct writer chain_begin_record(const struct chain *chain)
+{
+    return (struct writer){chain->last->bytes + chain->last->end + RECORD_HEADER_BYTES, 0};
+}
+
+struct record chain_seal_record(struct chain *chain, struct segment_name name, uint32_t offset,
+                                struct record record)
+{
+    assert(chain_has_room(chain, record_size(&record)));
+    char *header = chain_take(chain, record_size(&record));
+    record.segment = name.number;
+    record.offset = offset;
+    record.body.data = header + RECORD_HEADER_BYTES;
+    record_write_header(header, &record, record_seed(name.salt, offset));
+    return record;
+}
+
+static bool make_room(struct store *store, size_t size_bytes, bool is_urgent)
+{
+    struct tail *tail = &store->tail;
+    if (chain_has_room(&tail->open, size_bytes))
+        return true;
+    if (!chain_grow(&tail->open, store->loop->heap, HEAP_STORE, size_bytes, is_urgent))
+        return false;
+    tail->open.last->tag = position_of(tail->active->name.number, tail->active->end);
+    return true;
+}
+
+static void advance(struct store *store, size_t size_bytes)
+{
+    struct tail *tail = &store->tail;
+    tail->size_bytes += size_bytes;
+    segment_set_end(store, tail->active, tail->active->end + (uint32_t)size_bytes);
+}
+
+bool tail_reserve(struct store *store, size_t size_bytes)
+{
+    return make_room(store, size_bytes, true);
+}
+
+struct writer store_begin(struct store *store)
+{
+    return chain_begin_record(&store->tail.open);
+}
+
+struct record store_end(struct store *store, enum record_type type, const struct writer *writer,
+                        bool is_last)
+{
+    struct tail *tail = &store->tail;
+    struct record record = {type, !is_last, .body.size = writer->size};
+    record = chain_seal_record(&tail->open, tail->active->name, tail->active->end, record);
+    advance(store, record_size(&record));
+    return record;
+}
+
+bool tail_checkpoint(struct store *store)
+{
+    if (!make_room(store, CHECKPOINT_BYTES_MAX, true))
+        return false;
+    if (store->tail.active->end == 0) {
+        preamble_write(&(struct writer){chain_take(&store->tail.open, PREAMBLE_BYTES), 0});
+        advance(store, PREAMBLE_BYTES);
+    }
+    struct writer writer = store_begin(store);
+    write_varint(&writer, store->replay_from);
+    write_varint(&writer, store_now_ms(store));
+    write_varint(&writer, (uint64_t)store->loop->wall_ms);
+    write_varint(&writer, store->last_id);
+    store_end(store, RECORD_CHECKPOINT, &writer, true);
+    return true;
+}
+
+struct checkpoint checkpoint_decode(span body)
+{
+    struct reader reader = reader_of(body);
+    struct checkpoint checkpoint;
+    checkpoint.replay_from = (uint32_t)read_varint(&reader);
+    checkpoint.clock_ms = read_varint(&reader);
+    checkpoint.wall_ms = (int64_t)read_varint(&reader);
+    checkpoint.last_id = read_varint(&reader);
+    return checkpoint;
+}
+
+/* Gets all the memory first, so that a roll is whole or does not happen. */
+static void roll(struct store *store)
+{
+    struct tail *tail = &store->tail;
+    struct heap *heap = store->loop->heap;
+    struct chain opening = {0};
+    struct segment *next = NULL;
+    if (!make_room(store, index_bytes(store, false), true) ||
+        !chain_grow(&opening, heap, HEAP_STORE, CHECKPOINT_BYTES_MAX, true) ||
+        !(next = segment_add(store, store->spare.file.name))) {
+        chain_release(&opening, heap);
+        return;
+    }
+    advance(store, index_write(store, &tail->open, tail->active, false) - tail->active->end);
+
+    tail->previous = tail->file;
+    tail->previous.sealed_end = tail->active->end;
+    tail->file = store->spare.file;
+    tail->active = next;
+    store->spare.file.handle = WEIR_NO_HANDLE;
+    store->spare.is_ready = false;
+
+    opening.last->tag = position_of(next->name.number, 0);
+    chain_push(&tail->open, chain_pop(&opening));
+    tail_checkpoint(store);
+    committer_notice(store);
+    store_commit(store); /* the next spare is made once this segment is durable */
+}
+
+void tail_roll_if_due(struct store *store, size_t coming_bytes)
+{
+    /* The last sixteenth is left for the index and for the entries of the last commit. */
+    uint32_t end = store->tail.active->end;
+    if (store->spare.is_ready && end > CHECKPOINT_BYTES_MAX &&
+        end + coming_bytes > store->segment_bytes - store->segment_bytes / 16)
+        roll(store);
+}
+
+static weir_status admit(struct store *store, size_t size_bytes, bool is_urgent)
+{
+    if (store->committer.failures > 0)
+        return WEIR_IO;
+    tail_roll_if_due(store, size_bytes);
+    if (!is_urgent) {
+        /* With no spare to be had, half of this segment is kept for the records of draining. */
+        if (store->used_bytes + size_bytes > store_capacity_bytes(store) ||
+            (store->spare.has_failed &&
+             store->tail.active->end + size_bytes > store->segment_bytes / 2))
+            return WEIR_NO_SPACE;
+    }
+    if (!make_room(store, size_bytes, is_urgent))
+        return WEIR_NO_MEMORY;
+    committer_notice(store);
+    return WEIR_OK;
+}
+
+weir_status store_admit(struct store *store, size_t size_bytes)
+{
+    return admit(store, size_bytes, false);
+}
+
+weir_status store_admit_urgent(struct store *store, size_t size_bytes)
+{
+    return admit(store, size_bytes, true);
+}
