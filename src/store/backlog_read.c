@@ -93,6 +93,9 @@ static weir_status scan(struct backlog *backlog, struct cursor *cursor, size_t *
         weir_status status = *steps ? locate(backlog, cursor, steps, &segment) : WEIR_AGAIN;
         if (status == WEIR_CLOSED)
             skip_to(backlog, cursor, backlog->next);
+        /* The next call may start from `oldest`, and must not repeat this one's search. */
+        if (status == WEIR_AGAIN && cursor->ordinal == backlog->floor)
+            backlog->oldest = *cursor;
         if (status != WEIR_OK)
             return status;
 
@@ -141,14 +144,11 @@ weir_status backlog_fetch(struct backlog *backlog, uint64_t ordinal, struct curs
         *cursor = (struct cursor){0};
     cursor->ordinal = ordinal;
     weir_status status = scan(backlog, cursor, steps, true, stored);
-    return status == WEIR_OK && stored->ordinal != ordinal ? WEIR_CLOSED : status;
+    bool is_missing = status == WEIR_OK ? stored->ordinal != ordinal : cursor->ordinal > ordinal;
+    return is_missing ? WEIR_CLOSED : status;
 }
 
 weir_status backlog_oldest(struct backlog *backlog, size_t *steps, struct stored *stored)
 {
-    struct cursor cursor = {0};
-    weir_status status = scan(backlog, &cursor, steps, true, stored);
-    if (status == WEIR_AGAIN)
-        backlog->oldest = cursor;
-    return status;
+    return scan(backlog, &(struct cursor){0}, steps, true, stored);
 }
