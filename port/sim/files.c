@@ -68,11 +68,13 @@ static void count_down(struct sim_node *node)
 /* What comes before any operation. Returns false if it is to fail. */
 static bool begin(struct sim_node *node, const char *operation, const char *path)
 {
+    char name[DISK_PATH_BYTES]; /* `path` may be in the disk's table, which moves meanwhile */
+    *span_copy(name, (span){path, MIN(strlen(path), sizeof name - 1)}) = '\0';
     take_time(node);
     count_down(node);
     bool fails = sim_chance(node->world, node->faults.io_failure_chance);
-    if (fails || path[0])
-        sim_trace(node, "%s %s%s", operation, path, fails ? " fails" : "");
+    if (fails || name[0])
+        sim_trace(node, "%s %s%s", operation, name, fails ? " fails" : "");
     return !fails;
 }
 
