@@ -8,14 +8,14 @@
             consumer.subscribe("$queue/q", qos=1)
             self.assertEqual(consumer.message().payload, b"hello")
 
-To run one file: WEIR_BIN=build/bin python3 tests/system/test_protocol.py [-k NAME]
+To run one file: WEIR_BIN=build/bin python3 tests/system/test_access.py [-k NAME]
 """
 from unittest import main
 
 from . import codec
 from .broker import Mosquitto, Weir, certificate, free_port, program, tls_context, wait_until
-from .case import TestCase
+from .case import OneBrokerCase, TestCase
 from .client import Client, Closed
 
-__all__ = ["Client", "Closed", "Mosquitto", "TestCase", "Weir", "certificate", "codec",
-           "free_port", "main", "program", "tls_context", "wait_until"]
+__all__ = ["Client", "Closed", "Mosquitto", "OneBrokerCase", "TestCase", "Weir", "certificate",
+           "codec", "free_port", "main", "program", "tls_context", "wait_until"]

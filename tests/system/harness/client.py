@@ -153,6 +153,17 @@ class Client:
         found, self.inbox = list(self.inbox), deque()
         return found
 
+    def pending(self):
+        """All that the broker owes this client, stored and retained messages included.
+
+        The sentinel is a retained message on "end", as Weir sends those last.
+        """
+        self.publish("end", "end", retain=True)
+        self.subscribe("end")
+        found = self.messages_before("end")
+        self.unsubscribe("end")
+        return found
+
     def wait_closed(self):
         """Reads to the end of the stream and returns the packets, all unanswered."""
         packets = []
