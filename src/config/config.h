@@ -21,12 +21,12 @@ struct config_names {
 
 struct config_url {
     const char *text; /* fit for the log */
+    const char *host; /* an IPv6 address has no brackets */
+    const char *path; /* of the Unix socket, or of the WebSocket request */
+    uint16_t port;
     bool is_tls;
     bool is_websocket;
     bool is_unix;
-    const char *host; /* an IPv6 address has no brackets */
-    uint16_t port;
-    const char *path; /* of the Unix socket, or of the WebSocket request */
 };
 
 struct config_tls {
