@@ -1,0 +1,86 @@
+"""Runs each example as a user would, and reads what it prints."""
+import json
+import os
+import re
+import socket
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+import harness
+
+EXAMPLES = Path(__file__).resolve().parents[2] / "examples"
+
+
+def transcripts(output):
+    """The lines under each "NAME received:", by name."""
+    found = re.findall(r"^(\S+) received:\n((?:  .*\n)*)", output, re.MULTILINE)
+    return {name: [line.strip() for line in lines.splitlines()] for name, lines in found}
+
+
+class Examples(harness.TestCase):
+    def play(self, name):
+        ports = {"PORT": str(harness.free_port()), "UPSTREAM_PORT": str(harness.free_port())}
+        with tempfile.TemporaryDirectory(" with a space") as folder:
+            env = {**os.environ, **ports, "WEIR": harness.program("weir"), "TMPDIR": folder}
+            run = subprocess.run([EXAMPLES / name / "run"], cwd=folder, env=env, text=True,
+                                 capture_output=True, timeout=120)
+            self.assertEqual((run.returncode, run.stderr), (0, ""), run.stdout)
+            self.assertEqual(os.listdir(folder), [])
+        for port in ports.values():
+            self.assertRaises(ConnectionRefusedError, socket.create_connection, ("127.0.0.1", port))
+        return run.stdout
+
+    def test_london_new_york(self):
+        start_ms = int(time.time() * 1000)
+        heard = transcripts(self.play("london-new-york"))
+        for spy in ("first-spy", "second-spy"):
+            self.assertEqual(heard[spy], ["spyTopic buy 100 IBM", "spyTopic sell 40 BP"])
+        self.assertEqual(heard["order-clerk"], ["orders buy 100 IBM", "orders sell 40 BP"])
+        self.assertEqual(heard["london-desk"], ["priceUpdates BP 4.71", "priceUpdates VOD 0.72"])
+        self.assertEqual([line.split(" (")[0] for line in heard["new-york-desk"]],
+                         [f"newYorkPriceUpdates {price}"
+                          for price in ("IBM 187.20", "AAPL 229.05", "MSFT 415.10")])
+        for line in heard["new-york-desk"]:
+            stamp_ms = int(re.search(r"time_of_forward:(\d+)", line)[1])
+            self.assertTrue(start_ms <= stamp_ms <= time.time() * 1000, line)
+
+    def test_factory(self):
+        output = self.play("factory")
+        self.assertEqual(re.findall(r"control-room received (\d+)", output), ["301", "301"])
+        self.assertEqual(re.findall(r"head-office received (\d+)", output), ["301", "9"])
+
+        *readings, alarm = [line.split(" ") for line in transcripts(output)["head-office"]]
+        self.assertEqual(alarm, ["leeds/alarms/oven",
+                                 '{"second":100,"temp":190.1,"alarm":"overheating"}'])
+        last = {}
+        for topic, payload in readings:
+            reading = json.loads(payload)
+            self.assertEqual(set(reading), {"second", "temp"})
+            self.assertGreaterEqual(reading["temp"] - last.get(topic, 0), 2)
+            last[topic] = reading["temp"]
+        self.assertEqual(list(last), [f"leeds/readings/{n}" for n in ("lathe", "press", "oven")])
+
+        before, after, saved = map(int, re.findall(r"^\w+: (\d+) bytes", output, re.MULTILINE))
+        self.assertGreater(before, 300 * 100)  # each reading is longer than 100 bytes
+        self.assertTrue(sum(len(payload) for _, payload in readings) < after < before / 10, after)
+        self.assertEqual(saved, before - after)
+
+    def test_market_feed(self):
+        ibm, aapl, ko, msft, ibm_again = [
+            'PRICE.STOCK.NYSE.IBM {"price":187.20,"shares":200}',
+            'PRICE.STOCK.NASDAQ.AAPL {"price":229.05,"shares":5000}',
+            'PRICE.STOCK.NYSE.KO {"price":62.40,"shares":300}',
+            'PRICE.STOCK.NASDAQ.MSFT {"price":415.10,"shares":50}',
+            'PRICE.STOCK.NYSE.IBM {"price":187.35,"shares":1200}']
+        self.assertEqual(transcripts(self.play("market-feed")), {
+            "ibm-ticker": [ibm, ibm_again],
+            "trading-nyse": [ibm, ko, ibm_again],
+            "trading-nasdaq": [aapl, msft],
+            "risk-large": [aapl, ibm_again],
+            "risk-small": [ibm, ko, msft]})
+
+
+if __name__ == "__main__":
+    harness.main()
