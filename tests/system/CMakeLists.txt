@@ -2,6 +2,17 @@
 find_package(Python3 3.8 REQUIRED COMPONENTS Interpreter)
 
 file(GLOB scripts CONFIGURE_DEPENDS test_*.py)
+
+if(WEIR_SANITIZE)
+    message(STATUS "system_allocator is left out: a sanitizer replaces the C allocator")
+    list(FILTER scripts EXCLUDE REGEX "/test_allocator\\.py$")
+else()
+    add_library(allocator_log MODULE allocator_log.c)
+    target_compile_definitions(allocator_log PRIVATE _GNU_SOURCE)
+    set_target_properties(allocator_log PROPERTIES
+                          PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
+endif()
+
 foreach(script IN LISTS scripts)
     get_filename_component(file ${script} NAME)
     string(REGEX REPLACE "^test_(.*)\\.py$" "system_\\1" name ${file})
