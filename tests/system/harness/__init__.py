@@ -16,6 +16,8 @@ from . import codec
 from .broker import Mosquitto, Weir, certificate, free_port, program, tls_context, wait_until
 from .case import OneBrokerCase, TestCase
 from .client import Client, Closed
+from .passwords import password_file
 
 __all__ = ["Client", "Closed", "Mosquitto", "OneBrokerCase", "TestCase", "Weir", "certificate",
-           "codec", "free_port", "main", "program", "tls_context", "wait_until"]
+           "codec", "free_port", "main", "password_file", "program", "tls_context",
+           "wait_until"]
