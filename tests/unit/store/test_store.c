@@ -1,0 +1,247 @@
+/* Random work on a store so small that it is for ever rolling, merging and forgetting. */
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "rig.h"
+
+enum {
+    MAX_BYTES = 384 * 1024,
+    REGION_BYTES = 1024 * 1024,
+    PHASES = 40,
+    PHASE_ACTIONS = 600,
+    PATIENCE_MS = 60000,
+    SEEDS = 6,
+};
+
+static bool take_turn(void *loop)
+{
+    loop_turn(loop, -1);
+    return true;
+}
+
+static void run(struct rig *rig, uint64_t duration_ms)
+{
+    sim_wake(rig->node);
+    sim_run(rig->world, duration_ms);
+}
+
+static void ignore_progress(void *context)
+{
+    (void)context;
+}
+
+static void note_sync(struct rig *rig)
+{
+    rig->syncs++;
+    for (size_t i = 0; i < LINE_COUNT; i++)
+        rig->lines[i].synced_next = rig->lines[i].next;
+    for (size_t i = 0; i < SETTING_COUNT; i++) {
+        rig->settings[i].synced_version = rig->settings[i].version;
+        rig->settings[i].was_absent = false;
+    }
+}
+
+static void commit(struct rig *rig)
+{
+    uint64_t number = store_commit(rig->store);
+    for (unsigned waited_ms = 0; store_committed(rig->store) < number; waited_ms++) {
+        REQUIRE(waited_ms < PATIENCE_MS);
+        run(rig, 1);
+    }
+    note_sync(rig);
+}
+
+static void start(struct rig *rig, bool was_clean)
+{
+    sim_start(rig->node, take_turn, &rig->loop);
+    loop_init(&rig->loop, sim_port(rig->node), heap_create(rig->region, REGION_BYTES, 0),
+              WEIR_LOG_INFO);
+    for (size_t i = 0; i < SETTING_COUNT; i++)
+        rig->settings[i].kept = NULL;
+    rig->store = store_create(&rig->loop, &rig->options);
+    REQUIRE(rig->store);
+    REQUIRE(store_recover(rig->store, &(weir_fault){0}) == WEIR_OK);
+    settings_recover(rig, was_clean);
+    lines_recover(rig, was_clean);
+    store_start(rig->store);
+}
+
+static void stop(struct rig *rig)
+{
+    store_stop(rig->store);
+    for (unsigned waited_ms = 0; !store_has_stopped(rig->store); waited_ms++) {
+        REQUIRE(waited_ms < PATIENCE_MS);
+        run(rig, 1);
+    }
+    note_sync(rig);
+    settings_release(rig);
+    store_destroy(rig->store);
+    loop_release(&rig->loop);
+    for (unsigned use = 0; use < HEAP_USE_COUNT; use++)
+        CHECK_NUMBER(heap_usage(rig->loop.heap, use).used_bytes, 0);
+    CHECK_NUMBER(sim_counts(rig->node)->open_files, 0);
+}
+
+static void restart(struct rig *rig)
+{
+    uint64_t way = pick(rig, 3);
+    if (way == 0)
+        stop(rig);
+    sim_crash(rig->node, way == 1 ? SIM_KILL : SIM_POWER_CUT);
+    start(rig, way == 0);
+}
+
+/* Line 0 has a consumer that leaves a few messages behind, which pins its floor. */
+static void consume(struct rig *rig, struct line *line)
+{
+    struct stored stored;
+    if (!line_read(rig, line, &line->cursors[pick(rig, COUNT_OF(line->cursors))], &stored) ||
+        (line == rig->lines && stored.message.arrived_ms % 41 == 0))
+        return;
+    if (pick(rig, 8) == 0)
+        line_claim(line, stored.ordinal);
+    else
+        line_finish(rig, line, stored.ordinal);
+}
+
+static void settle_a_claim(struct rig *rig, struct line *line)
+{
+    for (uint64_t at = line->first + pick(rig, line->next - line->first + 1); at < line->next;
+         at++) {
+        bool is_claimed = line->items[at].state == ITEM_CLAIMED;
+        REQUIRE(backlog_is_claimed(line->backlog, at) == is_claimed);
+        if (!is_claimed)
+            continue;
+        line_fetch(rig, line, at);
+        if (pick(rig, 4) == 0)
+            line_unclaim(line, at);
+        else
+            line_finish(rig, line, at);
+        return;
+    }
+}
+
+static bool drop_oldest(struct rig *rig, struct line *line)
+{
+    struct stored stored;
+    if (!line_oldest(rig, line, &stored))
+        return false;
+    line_finish(rig, line, stored.ordinal);
+    return true;
+}
+
+/* `fed` and `drained` have a bit for each line. */
+static void act(struct rig *rig, unsigned fed, unsigned drained)
+{
+    size_t index = (size_t)pick(rig, LINE_COUNT);
+    struct line *line = &rig->lines[index];
+    unsigned targets = fed & (unsigned)pick(rig, 1U << LINE_COUNT);
+    if (targets && !store_is_congested(rig->store) && !lines_append(rig, targets) && index > 0)
+        drop_oldest(rig, line);
+    for (uint64_t count = drained >> index & 1 ? pick(rig, 10) : 0; count > 0; count--)
+        consume(rig, line);
+
+    uint64_t choice = pick(rig, 100);
+    if (choice < 10)
+        settle_a_claim(rig, line);
+    else if (choice < 12 && line->next > 0)
+        line_fetch(rig, line, pick(rig, line->next));
+    else if (choice < 15)
+        setting_change(rig, &rig->settings[pick(rig, 1 + pick(rig, SETTING_COUNT))]);
+    else if (choice < 16)
+        commit(rig);
+    else if (choice < 30)
+        run(rig, pick(rig, 100) ? 1 : pick(rig, 15000));
+    line_check_totals(line);
+    REQUIRE(store_used_bytes(rig->store) <= MAX_BYTES);
+}
+
+static void work(struct rig *rig)
+{
+    for (unsigned phase = 0; phase < PHASES; phase++) {
+        unsigned fed = (unsigned)pick(rig, 1U << LINE_COUNT);
+        unsigned drained = (unsigned)pick(rig, 1U << LINE_COUNT);
+        for (unsigned i = 0; i < PHASE_ACTIONS; i++)
+            act(rig, fed, drained);
+
+        struct line *line = &rig->lines[pick(rig, LINE_COUNT)];
+        if (line->id % 2 == 0 && pick(rig, 4) == 0) {
+            backlog_delete(line->backlog);
+            line_renew(rig, line);
+        }
+        if (rig->options.folder && pick(rig, 3) == 0)
+            restart(rig);
+    }
+}
+
+static void drain(struct rig *rig)
+{
+    for (struct line *line = rig->lines; line < rig->lines + LINE_COUNT; line++) {
+        while (drop_oldest(rig, line))
+            continue;
+        CHECK_NUMBER(line->backlog->count, 0);
+    }
+    run(rig, PATIENCE_MS);
+    CU_ASSERT(store_used_bytes(rig->store) < MAX_BYTES / 6);
+
+    uint64_t written_bytes = sim_counts(rig->node)->written_bytes;
+    run(rig, PATIENCE_MS);
+    CHECK_NUMBER(sim_counts(rig->node)->written_bytes, written_bytes);
+}
+
+/* Each segment is rewritten by itself, down to a message or two; those must then be merged. */
+static void leave_stragglers(struct rig *rig)
+{
+    struct line *line = rig->lines;
+    for (unsigned round = 0; round < 60; round++) {
+        for (unsigned i = 0; i < 200; i++) {
+            REQUIRE(lines_append(rig, 1));
+            if (i > 0)
+                line_finish(rig, line, line->next - 1);
+        }
+        run(rig, PATIENCE_MS);
+    }
+    CU_ASSERT(store_used_bytes(rig->store) < MAX_BYTES / 6);
+    CU_ASSERT_PTR_NULL(sim_file_path(rig->node, 16));
+    restart(rig);
+}
+
+static void try_seeds(const char *folder, void (*scenario)(struct rig *))
+{
+    for (uint64_t seed = 1; seed <= SEEDS; seed++) {
+        printf("%llu ", (unsigned long long)seed);
+        struct rig *rig = sim_zeroed(sizeof *rig);
+        rig->world = sim_create(seed);
+        rig->node = sim_add_node(rig->world, "gateway");
+        rig->region = sim_resize(NULL, REGION_BYTES);
+        rig->options =
+            (struct store_options){folder, MAX_BYTES, 0, rig, settings_replay, ignore_progress};
+        rig->syncs = 1;
+        start(rig, true);
+        scenario(rig);
+        drain(rig);
+        stop(rig);
+        CU_ASSERT(!strstr(sim_log(rig->node), "is damaged"));
+        sim_destroy(rig->world);
+        free(rig->region);
+        free(rig);
+    }
+}
+
+static void follows_the_model_through_restarts(void)
+{
+    try_seeds("/data", work);
+}
+
+static void follows_the_model_in_memory(void)
+{
+    try_seeds(NULL, work);
+}
+
+static void old_messages_pin_neither_space_nor_files(void)
+{
+    try_seeds("/data", leave_stragglers);
+}
+
+SUITE(TEST(follows_the_model_through_restarts), TEST(follows_the_model_in_memory),
+      TEST(old_messages_pin_neither_space_nor_files))
