@@ -19,5 +19,5 @@ foreach(script IN LISTS scripts)
     add_test(NAME ${name} COMMAND Python3::Interpreter -B -m unittest discover -v
              -s ${CMAKE_CURRENT_SOURCE_DIR} -p ${file})
     set_tests_properties(${name} PROPERTIES LABELS system TIMEOUT 300
-                         ENVIRONMENT WEIR_BIN=${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
+                         ENVIRONMENT "WEIR_BIN=${CMAKE_RUNTIME_OUTPUT_DIRECTORY};WEIR_SANITIZED=${WEIR_SANITIZE}")
 endforeach()
