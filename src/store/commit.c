@@ -77,6 +77,7 @@ static bool close_batch(struct store *store)
     struct committer *committer = &store->committer;
     tail_roll_if_due(store, 0);
     bool is_whole = !committer->has_news || entries_flush(store);
+    committer->is_unfinished = !is_whole;
     committer->syncs = committer->wants_sync || !is_whole;
     committer->wants_write = false;
     loop_cancel(store->loop, &committer->write_timer);

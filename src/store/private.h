@@ -60,7 +60,8 @@ struct committer {
     uint64_t started; /* commits are numbered from 1 */
     uint64_t finished;
     unsigned failures;
-    bool has_news; /* since the last commit started */
+    bool has_news;      /* since the last commit started */
+    bool is_unfinished; /* the log has only some of its entries, so it cannot end a segment */
     bool wants_write;
     bool wants_sync;
     bool is_running;

@@ -23,23 +23,27 @@ static weir_status find_ending(struct store *store, struct segment *segment, boo
     span preamble;
     weir_status status = cache_view(store, segment, 0, PREAMBLE_BYTES, &preamble);
     bool is_past_hole = status == WEIR_OK && preamble_read(preamble) == 0;
+    bool is_unfinished = false; /* a commit ran out of memory, and synced only some entries */
+    struct record record = {0};
     for (uint32_t offset = PREAMBLE_BYTES; status == WEIR_OK;) {
-        struct record record;
         uint32_t expected = offset;
+        bool was_continued = record.is_continued;
         status = segment_search(store, segment, &offset, &record);
         if (status != WEIR_OK)
             break;
         is_past_hole |= record.offset != expected;
         if (record.type == RECORD_SYNCED) {
             is_past_hole = false;
+            is_unfinished |= was_continued && record.offset == expected;
             running.synced = record.offset;
         } else if (record.type == RECORD_CHECKPOINT) {
+            is_unfinished = false;
             running.has_checkpoint = true;
             running.checkpoint = checkpoint_decode(record.body);
         }
         running.end = offset;
         running.is_sealed = record.type == RECORD_END;
-        if (!(is_past_hole && may_be_torn) && !record.is_continued)
+        if (!((is_past_hole || is_unfinished) && may_be_torn) && !record.is_continued)
             *ending = running;
     }
     return status == WEIR_CLOSED ? WEIR_OK : status;

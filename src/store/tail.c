@@ -123,7 +123,7 @@ void tail_roll_if_due(struct store *store, size_t coming_bytes)
 {
     /* The last sixteenth is left for the index and for the entries of the last commit. */
     uint32_t end = store->tail.active->end;
-    if (store->spare.is_ready && end > CHECKPOINT_BYTES_MAX &&
+    if (store->spare.is_ready && !store->committer.is_unfinished && end > CHECKPOINT_BYTES_MAX &&
         end + coming_bytes > store->segment_bytes - store->segment_bytes / 16)
         roll(store);
 }

@@ -206,6 +206,32 @@ static void leave_stragglers(struct rig *rig)
     restart(rig);
 }
 
+static void save_too_much(const struct entry *entry, struct writer *writer)
+{
+    (void)entry;
+    REQUIRE(!writer->buffer);
+    writer->size = REGION_BYTES;
+}
+
+/* A commit that runs out of memory syncs the entries that it has, and leaves the rest to the next.
+ */
+static void cut_a_commit_short(struct rig *rig)
+{
+    static const struct entry_kind too_large = {RECORD_TOPIC, save_too_much, NULL};
+    struct entry entry = {.kind = &too_large};
+    setting_change(rig, rig->settings);
+    commit(rig);
+    uint32_t version = rig->settings->version;
+    setting_change(rig, rig->settings);
+    entry_touch(rig->store, &entry);
+    uint64_t number = store_commit(rig->store);
+    run(rig, 20);
+    REQUIRE(store_committed(rig->store) < number);
+    sim_crash(rig->node, SIM_POWER_CUT);
+    start(rig, false);
+    CHECK_NUMBER(rig->settings->version, version);
+}
+
 static void try_seeds(const char *folder, void (*scenario)(struct rig *))
 {
     for (uint64_t seed = 1; seed <= SEEDS; seed++) {
@@ -243,5 +269,11 @@ static void old_messages_pin_neither_space_nor_files(void)
     try_seeds("/data", leave_stragglers);
 }
 
-SUITE(TEST(follows_the_model_through_restarts), TEST(follows_the_model_in_memory),
+static void entries_that_change_together_are_recovered_together(void)
+{
+    try_seeds("/data", cut_a_commit_short);
+}
+
+SUITE(TEST(entries_that_change_together_are_recovered_together),
+      TEST(follows_the_model_through_restarts), TEST(follows_the_model_in_memory),
       TEST(old_messages_pin_neither_space_nor_files))
