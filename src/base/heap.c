@@ -222,6 +222,11 @@ UNCHECKED void heap_free(struct heap *heap, void *block)
     link_free(heap, at, grains);
 }
 
+void heap_set_reserve(struct heap *heap, size_t reserve_bytes)
+{
+    heap->reserve_bytes = reserve_bytes;
+}
+
 size_t heap_room_bytes(const struct heap *heap)
 {
     return heap->free_bytes > heap->reserve_bytes ? heap->free_bytes - heap->reserve_bytes : 0;

@@ -41,6 +41,8 @@ struct heap;
 /* The heap keeps its own state in the region. Returns NULL if that is too small. */
 struct heap *heap_create(void *region, size_t size_bytes, size_t reserve_bytes);
 
+void heap_set_reserve(struct heap *, size_t reserve_bytes);
+
 /* Blocks are aligned for any type. Each of these returns NULL when there is no room. */
 void *heap_alloc(struct heap *, enum heap_use, size_t size);
 void *heap_alloc_zeroed(struct heap *, enum heap_use, size_t size);

@@ -135,7 +135,7 @@ static const struct config_key keys[] = {
     {"reconnect_max", &config_time_type, AT(reconnect_max_ms), .min = 1, .fallback = "\"30s\"",
      .help = "The longest wait between attempts"},
     {"max_in_flight", &config_count_type, AT(max_in_flight), .min = 1, .max = 32768,
-     .fallback = "1024", .help = "The most unacknowledged messages"},
+     .help = "The most unacknowledged messages; by default what the upstream allows"},
     {"max_rate", &config_count_type, AT(max_messages_per_s), .min = 1, .max = UINT32_MAX,
      .help = "The most messages a second"},
     {"max_byte_rate", &config_size_type, AT(max_bytes_per_s), .min = 1, .max = INT64_C(1) << 40,

@@ -102,7 +102,7 @@ static bool finish_paths(struct loader *loader, const cJSON *value, struct confi
 static bool finish_dead_letters(struct loader *loader, struct config *config)
 {
     config->dead_letter_queue = SIZE_MAX;
-    if (!loader->needs_dead_letters)
+    if (!loader->needs_dead_letters && config->queues.count == 0)
         return true;
     size_t listed = loader_find(loader, &config->queues, span_of(loader->dead_letter_name));
     config->dead_letter_queue = MIN(listed, config->queues.count);

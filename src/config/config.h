@@ -133,7 +133,7 @@ struct config_bridge {
     int64_t reconnect_attempts; /* -1 for ever */
     uint64_t reconnect_min_ms;
     uint64_t reconnect_max_ms;
-    uint64_t max_in_flight;
+    uint64_t max_in_flight; /* 0: the bridge chooses */
     /* These are 0 for no limit. */
     uint64_t max_messages_per_s;
     uint64_t max_bytes_per_s;

@@ -1,1 +1,1 @@
-weir_module(mqtt SOURCES parse.c property.c protocol.c write.c USES weir_base)
+weir_module(mqtt SOURCES message.c parse.c property.c protocol.c write.c USES weir_base)

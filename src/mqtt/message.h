@@ -3,7 +3,7 @@
 #ifndef MQTT_MESSAGE_H
 #define MQTT_MESSAGE_H
 
-#include "base/span.h"
+#include "base/arena.h"
 
 struct message {
     span topic; /* canonical: spelt in the mqtt syntax */
@@ -22,5 +22,10 @@ struct message {
     uint8_t qos;
     bool retain;
 };
+
+/* These put a new block of properties in the arena, and fail when memory is full. */
+/* Removes every user property with this name, then adds one unless `value` is NULL. */
+bool message_set_property(struct message *, span name, const span *value, struct arena *);
+bool message_add_property(struct message *, span name, span value, struct arena *);
 
 #endif

@@ -10,6 +10,16 @@ enum {
     FAILURES_BEFORE_GIVING_UP = 3,
 };
 
+static size_t tail_limit_bytes(size_t heap_bytes)
+{
+    return MIN(heap_bytes / 16, TAIL_LIMIT_MAX_BYTES);
+}
+
+size_t store_memory_bytes(size_t heap_bytes)
+{
+    return 2 * tail_limit_bytes(heap_bytes); /* the cache and compaction take about as much again */
+}
+
 struct store *store_create(struct loop *loop, const struct store_options *options)
 {
     struct store *store = heap_alloc_zeroed(loop->heap, HEAP_STORE, sizeof *store);
@@ -19,7 +29,7 @@ struct store *store_create(struct loop *loop, const struct store_options *option
     store->options = *options;
     store->files = options->folder ? loop->port->files : ram_disk_create(loop->heap);
     store->lock = store->tail.file.handle = store->tail.previous.handle = WEIR_NO_HANDLE;
-    store->tail_limit_bytes = MIN(heap_size_bytes(loop->heap) / 16, TAIL_LIMIT_MAX_BYTES);
+    store->tail_limit_bytes = tail_limit_bytes(heap_size_bytes(loop->heap));
     store->epoch = loop_random(loop) >> (64 - 8 * EPOCH_BYTES);
     list_init(&store->touched);
     list_init(&store->placed);
@@ -151,6 +161,16 @@ bool store_is_short(const struct store *store)
            store->used_bytes + store->segment_bytes > store_capacity_bytes(store);
 }
 
+static bool is_reclaiming(const struct store *store)
+{
+    return list_is_linked(&store->janitor.node) || store->compaction.is_running;
+}
+
+bool store_is_starved(const struct store *store)
+{
+    return store_is_short(store) && !is_reclaiming(store);
+}
+
 bool store_is_congested(const struct store *store)
 {
     /* A failing store refuses messages; slowing their publishers too would stop local traffic. */
@@ -162,6 +182,5 @@ bool store_is_congested(const struct store *store)
         return false;
     /* Waiting a moment for the next file, or for space that is on its way, beats a refusal. */
     return (store->tail.active->end >= store->segment_bytes && !store->spare.is_ready) ||
-           (store_is_short(store) && list_is_linked(&store->janitor.node)) ||
-           (store_is_short(store) && store->compaction.is_running);
+           (store_is_short(store) && is_reclaiming(store));
 }

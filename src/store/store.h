@@ -24,6 +24,9 @@ struct store_options {
     void (*progress)(void *context);
 };
 
+/* About how much of a heap of this size a busy store takes. */
+size_t store_memory_bytes(size_t heap_bytes);
+
 /* Reads nothing yet; NULL when memory is full. */
 struct store *store_create(struct loop *, const struct store_options *);
 /* Locks the folder and replays the log. Damage is reported and set aside, and is no failure. */
@@ -72,5 +75,7 @@ unsigned store_failures(const struct store *);
 bool store_is_congested(const struct store *);
 /* Whether the disk, or Weir's share of it, is all but full. */
 bool store_is_short(const struct store *);
+/* Whether it is short with no space on its way back, so that only losing messages would help. */
+bool store_is_starved(const struct store *);
 
 #endif

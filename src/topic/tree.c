@@ -146,6 +146,18 @@ void tree_destroy(struct tree *tree)
     heap_free(heap, tree);
 }
 
+void tree_each(const struct tree *tree, tree_visitor *visit, void *context)
+{
+    for (const struct tree_node *node = tree->root; node;) {
+        if (node->value)
+            visit(context, node->value);
+        const struct tree_node *next = node->child;
+        for (; node && !next; node = node->parent)
+            next = node->sibling;
+        node = next;
+    }
+}
+
 struct tree_node *tree_insert(struct tree *tree, span path)
 {
     struct tree_node *node = tree->root;

@@ -23,9 +23,12 @@ void tree_set_value(struct tree *, struct tree_node *, void *value);
 /* Writes the node's path unless `to` is NULL, and returns its size. */
 size_t tree_path(const struct tree_node *, char *to);
 
+typedef void tree_visitor(void *context, void *value);
+/* Calls `visit` with every value, parents first. It must not change the tree. */
+void tree_each(const struct tree *, tree_visitor *visit, void *context);
+
 /* Calls `visit` once with the value of each filter that matches the name. It must not change or
  * search this tree. */
-typedef void tree_visitor(void *context, void *value);
 void tree_match(struct tree *, span name, tree_visitor *visit, void *context);
 
 /* A search for the names that match a filter, parents before children, which may be put down and

@@ -1,7 +1,6 @@
 #include "transform/edit.h"
 
 #include "base/utf8.h"
-#include "mqtt/property.h"
 #include "mqtt/protocol.h"
 #include "json/path.h"
 #include "json/text.h"
@@ -16,19 +15,7 @@ weir_status edit_property(struct message *message, span name, const span *value,
 {
     if (value && !(is_mqtt_string(name) && is_mqtt_string(*value)))
         return WEIR_INVALID;
-    if (!value && !properties_find_user(message->properties, name, &(span){0}))
-        return WEIR_OK;
-    struct writer added = {0};
-    if (value)
-        property_write_user(&added, name, *value);
-    struct writer writer = {.buffer = arena_alloc(arena, message->properties.size + added.size)};
-    if (!writer.buffer)
-        return WEIR_NO_MEMORY;
-    properties_write_without(&writer, message->properties, 0, &name);
-    if (value)
-        property_write_user(&writer, name, *value);
-    message->properties = (span){writer.buffer, writer.size};
-    return WEIR_OK;
+    return message_set_property(message, name, value, arena) ? WEIR_OK : WEIR_NO_MEMORY;
 }
 
 /* Writes what precedes a member's value. */

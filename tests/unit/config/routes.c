@@ -142,7 +142,7 @@ static void a_bridge_makes_its_own_queue(void)
     CU_ASSERT(bridge->keepalive_ms == 60000 && bridge->ack_timeout_ms == 60000);
     CU_ASSERT(bridge->connect_timeout_ms == 20000 && bridge->reconnect_attempts == -1);
     CU_ASSERT(bridge->reconnect_min_ms == 100 && bridge->reconnect_max_ms == 30000);
-    CU_ASSERT(bridge->max_in_flight == 1024 && !bridge->max_packet_bytes && !bridge->proxy.text);
+    CU_ASSERT(!bridge->max_in_flight && !bridge->max_packet_bytes && !bridge->proxy.text);
     fixture_close(&fixture);
 }
 

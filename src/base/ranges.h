@@ -1,0 +1,29 @@
+/* A set of 16-bit numbers, as sorted ranges: small and quick when they come and go in order. */
+#ifndef BASE_RANGES_H
+#define BASE_RANGES_H
+
+#include "base/heap.h"
+
+struct range {
+    uint16_t first;
+    uint16_t last;
+};
+
+/* Zeroed, it is empty. */
+struct ranges {
+    struct range *items;
+    uint32_t count;
+    uint32_t capacity;
+    uint32_t members;
+};
+
+bool ranges_have(const struct ranges *, uint16_t number);
+/* Makes sure of the room for one ranges_add or ranges_remove. */
+bool ranges_prepare(struct ranges *, struct heap *, enum heap_use);
+/* The number must be absent. */
+void ranges_add(struct ranges *, uint16_t number);
+/* The number must be present. */
+void ranges_remove(struct ranges *, uint16_t number);
+void ranges_release(struct ranges *, struct heap *);
+
+#endif

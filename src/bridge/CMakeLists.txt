@@ -1,0 +1,2 @@
+weir_module(bridge USES weir_route SOURCES
+    bridge.c connection.c downlink.c greeting.c trial.c uplink.c)

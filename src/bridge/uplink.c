@@ -1,0 +1,155 @@
+/* What a bridge does to a message on its way up: topic, marks, limits and pace. */
+#include <stdio.h>
+
+#include "base/fault.h"
+#include "bridge/private.h"
+
+enum {
+    LARGE_PACKET_BYTES = 16 * 1024,
+    /* A little under the stated rate, so that delays on the way cannot bunch a second's worth. */
+    PACE_US_PER_S = 1050000,
+};
+
+static struct bridge *bridge_of(struct carrier *carrier)
+{
+    return OWNER_OF(carrier, struct bridge, carrier);
+}
+
+static void pace_expired(struct loop *loop, struct timer *timer)
+{
+    delivery_wake(hub_of(loop), OWNER_OF(timer, struct bridge, pace)->session);
+}
+
+static bool may_send(struct carrier *carrier)
+{
+    struct bridge *bridge = bridge_of(carrier);
+    struct loop *loop = &bridge->hub->loop;
+    if (bridge->stage != BRIDGE_FLOWING || !trial_may_send(bridge))
+        return false;
+    if (bridge->next_send_us / 1000 <= loop->now_ms)
+        return true;
+    loop_after(loop, &bridge->pace, bridge->next_send_us / 1000 - loop->now_ms);
+    return false;
+}
+
+static void pace(struct bridge *bridge, size_t size_bytes)
+{
+    const struct config_bridge *config = bridge->config;
+    uint64_t for_count_us =
+        config->max_messages_per_s ? PACE_US_PER_S / config->max_messages_per_s : 0;
+    uint64_t for_bytes_us = config->max_bytes_per_s
+                                ? (uint64_t)size_bytes * PACE_US_PER_S / config->max_bytes_per_s
+                                : 0;
+    /* A timer is up to a tick late, and that much is made up. */
+    uint64_t earliest_us = (bridge->hub->loop.now_ms - MIN(bridge->hub->loop.now_ms, 1)) * 1000;
+    bridge->next_send_us = MAX(bridge->next_send_us, earliest_us) + MAX(for_count_us, for_bytes_us);
+}
+
+static bool encode_topic(struct arena *arena, span *topic)
+{
+    char *encoded = arena_alloc(arena, 3 * topic->size + 1);
+    size_t size = 0;
+    for (size_t i = 0; encoded && i < topic->size; i++) {
+        uint8_t byte = (uint8_t)topic->data[i];
+        bool is_plain = (byte >= '0' && byte <= '9') ||
+                        ((byte | 0x20) >= 'a' && (byte | 0x20) <= 'z') || strchr("-._~", byte);
+        size += (size_t)snprintf(encoded + size, 4, is_plain ? "%c" : "%%%02X", byte);
+    }
+    *topic = (span){encoded, size};
+    return encoded != NULL;
+}
+
+static weir_status map_topic(struct bridge *bridge, struct message *message)
+{
+    const struct config_bridge *config = bridge->config;
+    struct arena *scratch = &bridge->hub->scratch;
+    if (!config->to)
+        return WEIR_OK;
+    struct captures captures = {0};
+    if (bridge->carrier.queue)
+        filter_matches(bridge->carrier.queue->config->intake.filter, message->topic, &captures);
+    /* {now} is the time of its arrival, so that a resend has the same topic. */
+    struct template_values values = {message->topic, &captures, message->client_id,
+                                     message->username, message->timestamp_ms};
+    if (config->encodes_topic && !encode_topic(scratch, &values.topic))
+        return WEIR_NO_MEMORY;
+    return template_render(config->to, &values, scratch, &message->topic);
+}
+
+/* NULL, or why the upstream could never take this packet. */
+static const char *check_limits(const struct bridge *bridge, const struct publish *publish,
+                                size_t size_bytes)
+{
+    const struct config_bridge *config = bridge->config;
+    if (size_bytes > bridge->channel.max_output_bytes)
+        return "it is larger than the upstream's largest packet";
+    if (config->max_topic_bytes && publish->topic.size > config->max_topic_bytes)
+        return "its topic is longer than max_topic_length";
+    uint64_t levels = 1;
+    for (size_t i = 0; config->max_topic_levels && i < publish->topic.size; i++)
+        levels += publish->topic.data[i] == '/';
+    return levels > MAX(config->max_topic_levels, 1) ? "its topic is deeper than max_topic_levels"
+                                                     : NULL;
+}
+
+static weir_status dead_letter(struct bridge *bridge, const struct stored *stored,
+                               const struct slot *resent, const char *why)
+{
+    weir_fault cause;
+    fault_set(&cause, WEIR_REFUSED, "bridge %s: %s", bridge->config->name, why);
+    weir_status status = queue_dead_letter(bridge->hub, &stored->message, cause.text);
+    if (status != WEIR_OK)
+        return status;
+    if (resent)
+        backlog_finish(resent->backlog, stored->ordinal, stored->cost_bytes);
+    return WEIR_CLOSED;
+}
+
+static weir_status prepare(struct carrier *carrier, const struct stored *stored,
+                           const struct slot *resent, struct publish *publish)
+{
+    struct bridge *bridge = bridge_of(carrier);
+    struct hub *hub = bridge->hub;
+    weir_fault verdict;
+    if (resent && trial_verdict(resent, &verdict))
+        return dead_letter(bridge, stored, resent, verdict.text);
+
+    struct message message = stored->message;
+    weir_status status = map_topic(bridge, &message);
+    if (status == WEIR_LIMIT)
+        return dead_letter(bridge, stored, resent, "\"to\" gives it an empty or overlong topic");
+    const struct terms terms = {.qos = resent ? resent->qos : bridge->qos,
+                                .retain = message.retain && bridge->keeps_retain};
+    bool has_properties = bridge->version == MQTT_5;
+    if (status != WEIR_OK ||
+        (has_properties &&
+         !repeats_mark(&router_of(hub)->repeats, &message, bridge->session->identity.client_id,
+                       stored->epoch, stored->ordinal, &hub->scratch)) ||
+        !delivery_shape(hub, &bridge->channel, &message, &terms, publish))
+        return WEIR_NO_MEMORY;
+    size_t size_bytes = publish_size(bridge->version, publish);
+    const char *why = check_limits(bridge, publish, size_bytes);
+    if (why)
+        return dead_letter(bridge, stored, resent, why);
+
+    bool is_repeat = resent && resent->was_sent && !resent->refusal;
+    if (is_repeat && terms.qos == 1)
+        hub_drop(hub, COUNTER_POSSIBLE_REPEATS, 1, "bridge", span_of(bridge->config->name));
+    if (!has_properties && !(is_repeat && terms.qos == 2))
+        downlink_expect_echo(bridge, message.topic, message.payload);
+    bridge->has_sent_large |= size_bytes >= LARGE_PACKET_BYTES;
+    if (!bridge->is_sending) {
+        bridge->is_sending = true;
+        connection_watch(bridge);
+    }
+    pace(bridge, size_bytes);
+    trial_sent(bridge);
+    return WEIR_OK;
+}
+
+void uplink_init(struct bridge *bridge)
+{
+    bridge->carrier.may_send = may_send;
+    bridge->carrier.prepare = prepare;
+    bridge->pace.expire = pace_expired;
+}

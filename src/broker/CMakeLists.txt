@@ -1,0 +1,1 @@
+weir_module(broker SOURCES broker.c USES weir_bridge weir_config weir_server)

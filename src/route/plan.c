@@ -1,0 +1,235 @@
+/* Who gets each copy: queues, subscribers and the retained store. */
+#include "route/plan.h"
+
+void plan_refuse(struct plan *plan, uint8_t reason, const char *kind, span name)
+{
+    if (plan->refusal)
+        return;
+    plan->refusal = reason;
+    plan->culprit_kind = kind;
+    plan->culprit = name;
+}
+
+void plan_refuse_for_memory(struct plan *plan)
+{
+    plan_refuse(plan, REASON_QUOTA_EXCEEDED, "want of", SPAN("memory"));
+}
+
+void *vector_grow(struct plan *plan, struct vector *vector, size_t item_bytes)
+{
+    uint32_t capacity = vector->capacity + vector->capacity / 2 + 16;
+    void *items =
+        heap_resize(plan->router->hub.loop.heap, HEAP_ROUTE, vector->items, capacity * item_bytes);
+    if (items)
+        *vector = (struct vector){items, vector->count, capacity};
+    else
+        plan_refuse_for_memory(plan);
+    return items;
+}
+
+static void add_target(struct plan *plan, struct backlog *backlog, span note)
+{
+    struct target *target = vector_add(plan, &plan->router->targets, sizeof *target);
+    if (target)
+        *target = (struct target){backlog, note};
+}
+
+/* Queues -------------------------------------------------------------------------------------- */
+
+bool plan_is_taken(struct plan *plan, const struct rule *rule)
+{
+    if (!filter_list_matches(rule->intake->except, plan->copy->message->topic) &&
+        selector_accepts(rule->intake->selector, &plan->subject))
+        return true;
+    plan->router->hub.loop.counters[COUNTER_FILTERED]++;
+    return false;
+}
+
+static void add_queue(struct plan *plan, struct queue *queue)
+{
+    for (size_t i = 0; i < queue->set_count; i++)
+        add_target(plan, queue->sets[i].backlog, SPAN(""));
+}
+
+static void note_rules(void *context, void *value)
+{
+    struct plan *plan = context;
+    for (struct rule *rule = value; rule; rule = rule->next) {
+        struct rule **match = vector_add(plan, &plan->router->matches, sizeof(struct rule *));
+        if (match)
+            *match = rule;
+    }
+}
+
+/* Returns false if an exclusive divert has taken the copy. */
+static bool plan_rules(struct plan *plan)
+{
+    struct router *router = plan->router;
+    router->matches.count = 0;
+    tree_match(router->rules, plan->copy->message->topic, note_rules, plan);
+    if (plan_diverts(plan))
+        return false;
+    for (uint32_t i = 0; i < router->matches.count; i++) {
+        const struct rule *rule = ((struct rule **)router->matches.items)[i];
+        bool is_barred = rule->queue == plan->origin->barred && !plan->copy->parent;
+        if (rule->queue && !is_barred && plan_is_taken(plan, rule))
+            add_queue(plan, rule->queue);
+    }
+    return true;
+}
+
+/* Subscribers --------------------------------------------------------------------------------- */
+
+static inline bool wants(struct plan *plan, const struct subscription *subscription)
+{
+    struct hub *hub = &plan->router->hub;
+    const struct session *session = subscription->session;
+    return !(session == plan->origin->session && /* [MQTT-3.8.3-3] */
+             (subscription->interest.options & OPTION_NO_LOCAL)) &&
+           selector_accepts(subscription->selector, &plan->subject) &&
+           (!hub->acl || hub_may_receive(hub, &session->identity, plan->copy->message, false));
+}
+
+static void add_identifier(struct plan *plan, struct terms *terms, uint32_t identifier)
+{
+    struct writer writer = {
+        arena_alloc(&plan->router->scratch, terms->identifiers.size + IDENTIFIER_BYTES_MAX), 0};
+    if (!writer.buffer) {
+        plan_refuse_for_memory(plan);
+        return;
+    }
+    write_bytes(&writer, terms->identifiers);
+    property_write_number(&writer, PROPERTY_SUBSCRIPTION_ID, identifier);
+    terms->identifiers = (span){writer.buffer, writer.size};
+}
+
+/* Overlapping subscriptions give one copy, at the highest QoS, with every identifier
+ * [MQTT-3.3.4-2, -4]. A session's `recipient` counts only if that recipient names it back. */
+static inline void add_recipient(struct plan *plan, const struct subscription *subscription)
+{
+    struct vector *recipients = &plan->router->recipients;
+    struct session *session = subscription->session;
+    struct recipient *recipient = session->recipient < recipients->count
+                                      ? (struct recipient *)recipients->items + session->recipient
+                                      : NULL;
+    bool is_known = recipient && recipient->session == session;
+    if (!is_known || session->recipient < plan->copy->first_recipient) {
+        uint16_t earlier = (uint16_t)(is_known ? recipient->earlier + 1 : 0);
+        bool is_stored = is_known && recipient->is_stored; /* it must not overtake that one */
+        recipient = vector_add(plan, recipients, sizeof *recipient);
+        if (!recipient)
+            return;
+        *recipient = (struct recipient){session, .earlier = earlier, .is_stored = is_stored};
+        session->recipient = recipients->count - 1;
+    }
+    terms_widen(&recipient->terms, subscription, plan->copy->message);
+    if (subscription->interest.identifier)
+        add_identifier(plan, &recipient->terms, subscription->interest.identifier);
+}
+
+/* By turns among the members that want it: one with room, else one that is there, else any. */
+static void add_member(struct plan *plan, struct group *group)
+{
+    struct subscription *chosen = NULL;
+    int best = -1;
+    LIST_EACH (node, &group->members) {
+        struct subscription *member = OWNER_OF(node, struct subscription, interest.ring);
+        const struct session *session = member->session;
+        int rank = (session->channel != NULL) +
+                   (delivery_has_room(&plan->router->hub, session) && !delivery_is_behind(session));
+        if (rank <= best || !wants(plan, member))
+            continue;
+        chosen = member;
+        if ((best = rank) == 2)
+            break;
+    }
+    if (!chosen)
+        return;
+    list_append(&group->members, &chosen->interest.ring);
+    add_recipient(plan, chosen);
+}
+
+static void note_subscribers(void *context, void *value)
+{
+    struct plan *plan = context;
+    for (struct interest *at = value; at; at = interest_next(value, at)) {
+        if (at->is_group)
+            add_member(plan, OWNER_OF(at, struct group, interest));
+        else if (wants(plan, OWNER_OF(at, struct subscription, interest)))
+            add_recipient(plan, OWNER_OF(at, struct subscription, interest));
+    }
+}
+
+/* A session that ends with its connection never has a message sent again, so one that it has room
+ * for needs no keeping at all. */
+static bool can_go_straight(struct plan *plan, const struct recipient *recipient)
+{
+    const struct hub *hub = &plan->router->hub;
+    const struct session *session = recipient->session;
+    if (session->is_durable || recipient->is_stored || !delivery_has_room(hub, session) ||
+        delivery_is_behind(session))
+        return false;
+    uint32_t on_wire = session->flow ? session->flow->outbox.on_wire : 0;
+    const struct message *message = plan->copy->message;
+    plan->output_bytes += message->payload.size + message->properties.size + message->topic.size;
+    return on_wire + recipient->earlier < session->channel->window &&
+           plan->output_bytes < heap_room_bytes(hub->loop.heap) / 2;
+}
+
+static void store_for(struct plan *plan, struct recipient *recipient)
+{
+    struct backlog *backlog = session_backlog(&plan->router->hub, recipient->session);
+    struct writer note = {
+        arena_alloc(&plan->router->scratch, 1 + recipient->terms.identifiers.size), 0};
+    if (!backlog || !note.buffer) {
+        plan_refuse_for_memory(plan);
+        return;
+    }
+    terms_write(&note, &recipient->terms);
+    recipient->is_stored = true;
+    add_target(plan, backlog, (span){note.buffer, note.size});
+}
+
+static void plan_subscribers(struct plan *plan)
+{
+    struct router *router = plan->router;
+    const struct copy *copy = plan->copy;
+    tree_match(router->hub.subscriptions, copy->message->topic, note_subscribers, plan);
+    for (uint32_t i = copy->first_recipient; copy->message->qos > 0 && i < router->recipients.count;
+         i++) {
+        struct recipient *recipient = (struct recipient *)router->recipients.items + i;
+        if (recipient->terms.qos > 0 && !can_go_straight(plan, recipient))
+            store_for(plan, recipient);
+    }
+}
+
+static void plan_retained(struct plan *plan)
+{
+    struct copy *copy = plan->copy;
+    weir_status status = retained_prepare(&plan->router->hub, copy->message, &copy->retained);
+    if (status != WEIR_OK)
+        plan_refuse(plan, REASON_QUOTA_EXCEEDED, "retained messages, which fill their share of",
+                    status == WEIR_NO_MEMORY ? SPAN("memory") : SPAN("max_disk"));
+    plan->has_retained |= copy->retained != NULL;
+}
+
+void plan_all(struct plan *plan)
+{
+    struct router *router = plan->router;
+    router->recipients.count = router->targets.count = 0;
+    for (struct copy *copy = &plan->first; copy; copy = copy->next) {
+        plan->copy = copy;
+        selector_subject_init(&plan->subject, copy->message);
+        copy->first_recipient = router->recipients.count;
+        copy->first_target = router->targets.count;
+        if (copy->is_dead_letter) {
+            add_queue(plan, &router->hub.queues[router->hub.config.dead_letter_queue]);
+        } else if (!router->rules || plan_rules(plan)) {
+            plan_subscribers(plan);
+            if (copy->message->retain)
+                plan_retained(plan);
+        }
+        copy->recipient_count = router->recipients.count - copy->first_recipient;
+        copy->target_count = router->targets.count - copy->first_target;
+    }
+}

@@ -1,0 +1,84 @@
+/* What a publish would do. Making a plan changes nothing that a refusal would have to undo. */
+#ifndef ROUTE_PLAN_H
+#define ROUTE_PLAN_H
+
+#include "route/router.h"
+#include "session/retained.h"
+#include "transform/transform.h"
+
+/* A divert or a queue, in the router's tree. */
+struct rule {
+    struct rule *next; /* with the same filter */
+    const struct config_intake *intake;
+    struct queue *queue; /* else it is a divert */
+    const struct config_divert *divert;
+    struct transform *transform;
+};
+
+struct recipient {
+    struct session *session;
+    struct terms terms;
+    uint64_t ordinal; /* in its backlog, if it is stored */
+    uint16_t earlier; /* how many other copies of this publish it gets first */
+    bool is_stored;
+};
+
+/* The published message, or one that a divert made of it. */
+struct copy {
+    const struct message *message;
+    struct copy *next;
+    const struct copy *parent;
+    const struct rule *divert; /* that made it */
+    bool is_dead_letter;
+    /* Ranges of the router's vectors. */
+    uint32_t first_recipient;
+    uint32_t recipient_count;
+    uint32_t first_target;
+    uint32_t target_count;
+    struct retained *retained;
+    struct cursor after;
+    uint32_t cost_bytes;
+};
+
+struct plan {
+    struct router *router;
+    const struct origin *origin;
+    struct copy first;
+    struct copy *last;
+    size_t copy_count;
+    struct transform_note *notes;
+    size_t output_bytes; /* of what is to be sent without being stored */
+    bool has_retained;
+    uint8_t refusal; /* a reason code; then `culprit` says whose */
+    const char *culprit_kind;
+    span culprit;
+
+    /* Of the copy being planned. */
+    struct copy *copy;
+    struct selector_subject subject;
+};
+
+/* Plans `plan->first` and every copy that comes of it. */
+void plan_all(struct plan *);
+/* The first refusal stands. */
+void plan_refuse(struct plan *, uint8_t reason, const char *kind, span name);
+
+void plan_refuse_for_memory(struct plan *);
+
+void *vector_grow(struct plan *, struct vector *, size_t item_bytes);
+
+/* A new last item; or NULL, with the plan refused. */
+static inline void *vector_add(struct plan *plan, struct vector *vector, size_t item_bytes)
+{
+    if (vector->count == vector->capacity && !vector_grow(plan, vector, item_bytes))
+        return NULL;
+    return (char *)vector->items + item_bytes * vector->count++;
+}
+
+/* divert.c. Fires the diverts among the router's matches; true if an exclusive one took the copy.
+ */
+bool plan_diverts(struct plan *);
+/* Whether a rule takes the copy being planned. */
+bool plan_is_taken(struct plan *, const struct rule *);
+
+#endif

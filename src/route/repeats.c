@@ -1,0 +1,265 @@
+#include "route/repeats.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "base/hash.h"
+#include "mqtt/property.h"
+#include "mqtt/protocol.h"
+
+enum {
+    RUNS_MAX = 256, /* a run ends at each restart of the sender, and at each gap */
+    MEMORY_PER_SENDER_BYTES = 16 * 1024,
+    ID_SUFFIX_BYTES = sizeof ":ffffffffffffffff:18446744073709551615",
+};
+
+enum seen_form {
+    SEEN_MORE,
+    SEEN_ALL,
+    SEEN_GONE
+};
+
+struct sender {
+    struct entry entry;
+    struct list by_use;
+    uint64_t key;
+    uint32_t count;
+    uint32_t capacity;
+    struct run {
+        uint64_t epoch;
+        uint64_t first;
+        uint64_t count;
+    } * runs; /* the oldest first */
+};
+
+static void write_run(struct writer *writer, struct run run)
+{
+    write_varint(writer, run.epoch);
+    write_varint(writer, run.first);
+    write_varint(writer, run.count);
+}
+
+static void save_sender(const struct entry *entry, struct writer *writer)
+{
+    const struct sender *sender = OWNER_OF(entry, const struct sender, entry);
+    write_u8(writer, entry->is_retired ? SEEN_GONE : SEEN_ALL);
+    write_u64(writer, sender->key);
+    for (uint32_t i = 0; i < sender->count && !entry->is_retired; i++)
+        write_run(writer, sender->runs[i]);
+}
+
+static void release_sender(struct loop *loop, struct entry *entry)
+{
+    struct sender *sender = OWNER_OF(entry, struct sender, entry);
+    heap_free(loop->heap, sender->runs);
+    heap_free(loop->heap, sender);
+}
+
+static const struct entry_kind sender_kind = {RECORD_SEEN, save_sender, release_sender};
+
+static void save_identity(const struct entry *entry, struct writer *writer)
+{
+    write_bytes(writer, span_of(OWNER_OF(entry, const struct repeats, identity)->gateway_id));
+}
+
+static const struct entry_kind identity_kind = {RECORD_IDENTITY, save_identity, NULL};
+
+static void remove_sender(struct repeats *repeats, struct sender *sender, bool is_recorded)
+{
+    sorted_remove(&repeats->senders, repeats->hub->loop.heap, sender->key);
+    list_remove(&sender->by_use);
+    if (!is_recorded)
+        entry_forget(repeats->hub->store, &sender->entry);
+    entry_retire(repeats->hub->store, &sender->entry);
+}
+
+static struct sender *find_or_add(struct repeats *repeats, uint64_t key)
+{
+    struct heap *heap = repeats->hub->loop.heap;
+    struct sender *sender = sorted_find(&repeats->senders, key);
+    if (!sender) {
+        sender = heap_alloc(heap, HEAP_ROUTE, sizeof *sender);
+        if (!sender || !sorted_insert(&repeats->senders, heap, HEAP_ROUTE, key, sender)) {
+            heap_free(heap, sender);
+            return NULL;
+        }
+        *sender = (struct sender){.entry.kind = &sender_kind, .key = key};
+    }
+    list_append(&repeats->by_use, &sender->by_use);
+    return sender;
+}
+
+static bool make_room(struct heap *heap, struct sender *sender)
+{
+    if (sender->count < sender->capacity || sender->capacity == RUNS_MAX)
+        return true;
+    uint32_t capacity = MAX(sender->capacity * 2, 2);
+    struct run *runs = heap_resize(heap, HEAP_ROUTE, sender->runs, capacity * sizeof *runs);
+    if (!runs)
+        return false;
+    sender->runs = runs;
+    sender->capacity = capacity;
+    return true;
+}
+
+static void add_run(struct sender *sender, struct run run)
+{
+    struct run *last = sender->count ? &sender->runs[sender->count - 1] : NULL;
+    if (last && last->epoch == run.epoch && last->first + last->count == run.first) {
+        last->count += run.count;
+        return;
+    }
+    if (sender->count == RUNS_MAX)
+        memmove(sender->runs, sender->runs + 1, --sender->count * sizeof run);
+    sender->runs[sender->count++] = run;
+}
+
+void repeats_init(struct repeats *repeats, struct hub *hub)
+{
+    *repeats = (struct repeats){.hub = hub, .identity.kind = &identity_kind};
+    list_init(&repeats->by_use);
+    snprintf(repeats->gateway_id, sizeof repeats->gateway_id, "%012" PRIx64,
+             loop_random(&hub->loop) >> 16);
+}
+
+void repeats_start(struct repeats *repeats)
+{
+    if (repeats->hub->config.bridges.count > 0 && repeats->identity.segment == 0)
+        entry_touch(repeats->hub->store, &repeats->identity);
+    LIST_EACH (node, &repeats->by_use) {
+        struct sender *sender = OWNER_OF(node, struct sender, by_use);
+        if (sender->entry.segment == 0)
+            entry_touch(repeats->hub->store, &sender->entry);
+    }
+}
+
+void repeats_release(struct repeats *repeats)
+{
+    while (repeats->senders.count > 0)
+        remove_sender(repeats, repeats->senders.items[repeats->senders.count - 1].value, false);
+    if (repeats->hub && repeats->hub->store)
+        entry_forget(repeats->hub->store, &repeats->identity);
+}
+
+weir_status repeats_replay(struct repeats *repeats, const struct record *record)
+{
+    struct reader reader = reader_of(record->body);
+    if (record->type == RECORD_IDENTITY) {
+        span_copy(repeats->gateway_id, read_bytes(&reader, GATEWAY_ID_BYTES));
+        entry_place(repeats->hub->store, &repeats->identity, record);
+        return WEIR_OK;
+    }
+    uint8_t form = read_u8(&reader);
+    struct sender *sender = find_or_add(repeats, read_u64(&reader));
+    if (!sender)
+        return WEIR_NO_MEMORY;
+    if (form == SEEN_GONE) {
+        remove_sender(repeats, sender, false);
+        return WEIR_OK;
+    }
+    if (form == SEEN_ALL) {
+        sender->count = 0;
+        entry_place(repeats->hub->store, &sender->entry, record);
+    }
+    while (reader.left > 0) {
+        struct run run;
+        run.epoch = read_varint(&reader);
+        run.first = read_varint(&reader);
+        run.count = read_varint(&reader);
+        if (!make_room(repeats->hub->loop.heap, sender))
+            return WEIR_NO_MEMORY;
+        add_run(sender, run);
+    }
+    return WEIR_OK;
+}
+
+/* The marks ----------------------------------------------------------------------------------- */
+
+/* Writes backwards from `end`, and returns where the digits and a colon before them begin. */
+static char *write_number(char *end, uint64_t number, unsigned base)
+{
+    do
+        *--end = "0123456789abcdef"[number % base];
+    while (number /= base);
+    *--end = ':';
+    return end;
+}
+
+bool repeats_mark(const struct repeats *repeats, struct message *message, span client_id,
+                  uint64_t epoch, uint64_t sequence, struct arena *arena)
+{
+    client_id.size = MIN(client_id.size, MQTT_STRING_MAX - ID_SUFFIX_BYTES);
+    char *end = arena_alloc(arena, client_id.size + ID_SUFFIX_BYTES);
+    if (!end)
+        return false;
+    end += client_id.size + ID_SUFFIX_BYTES;
+    char *id = write_number(write_number(end, sequence, 10), epoch, 16) - client_id.size;
+    span_copy(id, client_id);
+    return message_set_property(message, PROPERTY_WEIR_ID, &(span){id, (size_t)(end - id)},
+                                arena) &&
+           message_add_property(message, PROPERTY_WEIR_VIA,
+                                (span){repeats->gateway_id, GATEWAY_ID_BYTES}, arena);
+}
+
+unsigned repeats_count_visits(const struct repeats *repeats, const struct message *message)
+{
+    unsigned visits = 0;
+    struct property property;
+    for (struct reader reader = reader_of(message->properties); property_read(&reader, &property);)
+        visits += span_equal(property.value, (span){repeats->gateway_id, GATEWAY_ID_BYTES}) &&
+                  span_equal(property.name, PROPERTY_WEIR_VIA);
+    return visits;
+}
+
+static bool read_number(span text, unsigned base, uint64_t *number)
+{
+    static const char digits[] = "0123456789abcdef";
+    *number = 0;
+    for (size_t i = 0; i < text.size; i++) {
+        const char *digit = memchr(digits, text.data[i], base);
+        if (!digit || *number > UINT64_MAX / 16 - 1)
+            return false;
+        *number = *number * base + (uint64_t)(digit - digits);
+    }
+    return text.size > 0;
+}
+
+weir_status repeats_check(struct repeats *repeats, const struct message *message,
+                          struct message_id *id)
+{
+    span text;
+    if (!properties_find_user(message->properties, PROPERTY_WEIR_ID, &text) ||
+        !span_starts_with(text, message->client_id))
+        return WEIR_NOT_FOUND;
+    text = span_after(text, message->client_id.size);
+    if (span_cut(&text, ':').size > 0 || !read_number(span_cut(&text, ':'), 16, &id->epoch) ||
+        !read_number(text, 10, &id->sequence))
+        return WEIR_NOT_FOUND;
+
+    struct hub *hub = repeats->hub;
+    struct sender *sender = id->sender =
+        find_or_add(repeats, hash_bytes(message->client_id, hash_bytes(message->username, 0)));
+    if (!sender || !make_room(hub->loop.heap, sender))
+        return WEIR_NO_MEMORY;
+    if (sender->entry.segment == 0)
+        entry_touch(hub->store, &sender->entry);
+    if (repeats->senders.count > heap_size_bytes(hub->loop.heap) / MEMORY_PER_SENDER_BYTES)
+        remove_sender(repeats, OWNER_OF(repeats->by_use.next, struct sender, by_use), true);
+    for (const struct run *run = sender->runs; run < sender->runs + sender->count; run++) {
+        if (run->epoch == id->epoch && id->sequence - run->first < run->count)
+            return WEIR_IN_USE;
+    }
+    return WEIR_OK;
+}
+
+void repeats_write(struct writer *writer, const struct message_id *id)
+{
+    write_u8(writer, SEEN_MORE);
+    write_u64(writer, id->sender->key);
+    write_run(writer, (struct run){id->epoch, id->sequence, 1});
+}
+
+void repeats_note(const struct message_id *id)
+{
+    add_run(id->sender, (struct run){id->epoch, id->sequence, 1});
+}

@@ -1,0 +1,108 @@
+/* The server's start and stop. */
+#include "server/client.h"
+
+weir_status server_init(struct server *server, weir_fault *fault)
+{
+    struct hub *hub = &server->router.hub;
+    struct config *config = &hub->config;
+    list_init(&server->logins);
+    server->believes_names = !config->password_file && !config->has_acl;
+    server->listeners =
+        arena_alloc(&config->arena, config->listeners.count * sizeof(struct listener *));
+    weir_status status = server->listeners ? WEIR_OK : WEIR_NO_MEMORY;
+    if (status == WEIR_OK && config->password_file)
+        status = passwords_load(&hub->loop, config->password_file, &server->passwords, fault);
+    for (size_t i = 0; status == WEIR_OK && i < config->listeners.count; i++) {
+        const struct config_listener *listener = &config->listeners.items[i];
+        server->believes_names &= !listener->tls.ca && !listener->tls.psk_file;
+        status = listener_create(&hub->loop, listener, client_admit, server, &server->listeners[i],
+                                 fault);
+        server->listener_count += status == WEIR_OK;
+    }
+    return status;
+}
+
+/* Calls `visit` with each client's session. It may end the one that it is given. */
+static void each_session(struct hub *hub, void (*visit)(struct hub *, struct session *))
+{
+    for (struct table_node *node = table_next(&hub->sessions, NULL), *next; node; node = next) {
+        next = table_next(&hub->sessions, node);
+        visit(hub, OWNER_OF(node, struct session, node));
+    }
+}
+
+weir_status server_restore(struct server *server)
+{
+    struct hub *hub = &server->router.hub;
+    for (uint32_t at = hub->kept_sessions.count; at-- > 0;) {
+        struct session *session = hub->kept_sessions.items[at].value;
+        weir_status status = session_restore(hub, session);
+        if (status != WEIR_OK)
+            return status;
+    }
+    /* What is left of a session that was not durable, or of a bridge that has gone. */
+    for (uint32_t at = hub->kept_sessions.count; at-- > 0;) {
+        struct session *session = hub->kept_sessions.items[at].value;
+        if (!session->is_listed && !session->flow->carrier)
+            session_end(hub, session);
+    }
+    wills_restore(server);
+    each_session(hub, presence_leave);
+    return WEIR_OK;
+}
+
+weir_status server_listen(struct server *server, weir_fault *fault)
+{
+    weir_status status = WEIR_OK;
+    for (size_t i = 0; status == WEIR_OK && i < server->listener_count; i++)
+        status = listener_open(server->listeners[i], fault);
+    return status;
+}
+
+static void publish_prompt_will(struct hub *hub, struct session *session)
+{
+    if (session->will && (!session->is_durable || will_delay_s(session->will) == 0))
+        will_publish(hub, &session->will);
+}
+
+static void dismiss(struct hub *hub, struct session *session)
+{
+    if (session->channel)
+        client_close(hub, client_of(session->channel), WEIR_LOG_DEBUG, REASON_SHUTTING_DOWN,
+                     "the broker is stopping");
+}
+
+void server_stop(struct server *server)
+{
+    struct hub *hub = &server->router.hub;
+    for (size_t i = 0; i < server->listener_count; i++)
+        listener_shut(server->listeners[i]);
+    LIST_EACH (node, &server->logins)
+        client_close(hub, OWNER_OF(node, struct login, node)->client, WEIR_LOG_DEBUG, 0,
+                     "the broker is stopping");
+    each_session(hub, publish_prompt_will); /* while there is still someone to hear them */
+    each_session(hub, dismiss);
+}
+
+bool server_has_stopped(const struct server *server)
+{
+    return server->client_count == 0 &&
+           !(server->passwords && passwords_are_busy(server->passwords));
+}
+
+void server_release(struct server *server)
+{
+    struct hub *hub = &server->router.hub;
+    while (hub->kept_sessions.count > 0) {
+        struct session *session = hub->kept_sessions.items[hub->kept_sessions.count - 1].value;
+        will_free(hub, session->will);
+        session_free(hub, session);
+    }
+    for (uint32_t i = 0; i < server->stored_wills.count; i++)
+        will_free(hub, server->stored_wills.items[i].value);
+    heap_free(hub->loop.heap, server->stored_wills.items);
+    for (size_t i = 0; i < server->listener_count; i++)
+        listener_destroy(server->listeners[i]);
+    if (server->passwords)
+        passwords_destroy(server->passwords);
+}

@@ -1,0 +1,131 @@
+/* Wills. They are stored, so that the clients which a power cut disconnected are not left looking
+ * as if they were online: their wills are published at the next start (section 3.1.2.5). */
+#include "route/inbound.h"
+#include "server/client.h"
+
+struct will {
+    struct entry entry;
+    uint64_t id;
+    uint32_t delay_s;
+    uint32_t size;
+    char encoded[];
+};
+
+static void save(const struct entry *entry, struct writer *writer)
+{
+    const struct will *will = OWNER_OF(entry, const struct will, entry);
+    write_varint(writer, will->id);
+    if (entry->is_retired)
+        return;
+    write_varint(writer, will->delay_s);
+    write_bytes(writer, (span){will->encoded, will->size});
+}
+
+static void release(struct loop *loop, struct entry *entry)
+{
+    heap_free(loop->heap, OWNER_OF(entry, struct will, entry));
+}
+
+static const struct entry_kind kind = {RECORD_WILL, save, release};
+
+static struct will *allocate(struct hub *hub, uint64_t id, uint32_t delay_s, size_t size)
+{
+    struct will *will = heap_alloc(hub->loop.heap, HEAP_SESSION, sizeof *will + size);
+    if (will)
+        *will = (struct will){{.kind = &kind}, id, delay_s, (uint32_t)size};
+    return will;
+}
+
+static struct message message_of(const struct will *will)
+{
+    struct reader reader = reader_of((span){will->encoded, will->size});
+    struct message message;
+    message_decode(&reader, &message);
+    return message;
+}
+
+struct will *will_create(struct hub *hub, const struct message *message, uint32_t delay_s)
+{
+    struct writer writer = {0};
+    message_encode(&writer, message);
+    struct will *will = allocate(hub, backlog_new_id(hub->store), delay_s, writer.size);
+    if (!will)
+        return NULL;
+    message_encode(&(struct writer){will->encoded, 0}, message);
+    if (entry_has_room(hub->store, writer.size))
+        entry_touch(hub->store, &will->entry);
+    return will;
+}
+
+uint32_t will_delay_s(const struct will *will)
+{
+    return will->delay_s;
+}
+
+void will_discard(struct hub *hub, struct will **will)
+{
+    if (*will)
+        entry_retire(hub->store, &(*will)->entry);
+    *will = NULL;
+}
+
+void will_free(struct hub *hub, struct will *will)
+{
+    if (will)
+        entry_forget(hub->store, &will->entry);
+    heap_free(hub->loop.heap, will);
+}
+
+void will_publish(struct hub *hub, struct will **will)
+{
+    if (!*will)
+        return;
+    struct router *router = router_of(hub);
+    struct message message = message_of(*will);
+    message.timestamp_ms = hub->loop.wall_ms;
+    message.arrived_ms = store_now_ms(hub->store);
+    arena_reset(&router->scratch);
+    if (inbound_permit(router, &message) == REASON_SUCCESS)
+        router_publish(router, &message, &(struct origin){0}, &(bool){0});
+    will_discard(hub, will);
+}
+
+weir_status will_replay(struct server *server, const struct record *record)
+{
+    struct hub *hub = &server->router.hub;
+    struct reader reader = reader_of(record->body);
+    uint64_t id = read_varint(&reader);
+    backlog_note_id(hub->store, id);
+    struct will *will = sorted_find(&server->stored_wills, id);
+    if (will)
+        sorted_remove(&server->stored_wills, hub->loop.heap, id);
+    will_free(hub, will);
+    if (reader.left == 0)
+        return WEIR_OK;
+
+    uint32_t delay_s = (uint32_t)read_varint(&reader);
+    will = allocate(hub, id, delay_s, reader.left);
+    if (!will || !sorted_insert(&server->stored_wills, hub->loop.heap, HEAP_SESSION, id, will)) {
+        will_free(hub, will);
+        return WEIR_NO_MEMORY;
+    }
+    span_copy(will->encoded, read_rest(&reader));
+    entry_place(hub->store, &will->entry, record);
+    return WEIR_OK;
+}
+
+void wills_restore(struct server *server)
+{
+    struct hub *hub = &server->router.hub;
+    struct sorted *wills = &server->stored_wills;
+    for (uint32_t i = 0; i < wills->count; i++) {
+        struct will *will = wills->items[i].value;
+        struct session *session = session_find(hub, message_of(will).client_id);
+        if (session && !session->will)
+            session->will = will;
+        else
+            will_publish(hub, &will);
+    }
+    heap_free(hub->loop.heap, wills->items);
+    *wills = (struct sorted){0};
+}

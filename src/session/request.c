@@ -1,0 +1,91 @@
+/* The grammar of a subscription's filter: [$select/(...)/ | $select/NAME/] [$queue/... | $share/G/]
+ * and then a filter in the client's syntax. The prefixes are spelt with '/' on every syntax. */
+#include "base/fault.h"
+#include "session/queue.h"
+
+static uint8_t refuse(weir_fault *fault, const char *why)
+{
+    fault_set(fault, WEIR_INVALID, "the filter %s", why);
+    return REASON_BAD_FILTER;
+}
+
+static bool skip(span *text, span prefix)
+{
+    if (!span_starts_with(*text, prefix))
+        return false;
+    *text = span_after(*text, prefix.size);
+    return true;
+}
+
+static bool find_named(const struct config *config, span name, span *selector)
+{
+    for (size_t i = 0; i < config->selectors.count; i++) {
+        if (span_equal(span_of(config->selectors.items[i].name), name)) {
+            *selector = config->selectors.items[i].text;
+            return true;
+        }
+    }
+    return false;
+}
+
+static uint8_t parse_select(const struct hub *hub, struct request *request, span *rest,
+                            weir_fault *fault)
+{
+    if (request->selector.size > 0 && !request->is_stored)
+        return refuse(fault, "has $select/ as well as a selector property; give one of them");
+    if (span_starts_with(*rest, SPAN("("))) {
+        size_t size = selector_parenthesised_size(*rest);
+        if (size == 0)
+            return refuse(fault, "has a $select/( with no matching )");
+        request->selector = (span){rest->data + 1, size - 2};
+        *rest = span_after(*rest, size);
+        return skip(rest, SPAN("/")) ? REASON_SUCCESS
+                                     : refuse(fault, "needs a / and a filter after $select/(...)");
+    }
+    /* A stored subscription outlives the name: it keeps the text that it last had. */
+    span name = span_cut(rest, '/');
+    if (find_named(&hub->config, name, &request->selector) || request->is_stored)
+        return REASON_SUCCESS;
+    fault_set(fault, WEIR_NOT_FOUND, "the configuration has no selector named %.*s",
+              SPAN_ARG(name));
+    return REASON_BAD_FILTER;
+}
+
+uint8_t request_parse(struct hub *hub, struct request *request, struct arena *arena,
+                      weir_fault *fault)
+{
+    span rest = request->text;
+    if (skip(&rest, SPAN("$select/"))) {
+        uint8_t reason = parse_select(hub, request, &rest, fault);
+        if (reason != REASON_SUCCESS)
+            return reason;
+        request->prefix_size = (uint32_t)(request->text.size - rest.size);
+    }
+    if (skip(&rest, SPAN("$queue/"))) {
+        request->set = queue_find_set(hub, rest, fault);
+        return request->set ? REASON_SUCCESS : REASON_BAD_FILTER;
+    }
+    if (skip(&rest, SPAN("$share/"))) { /* [MQTT-4.8.2-1, -2] */
+        span name = request->share = span_cut(&rest, '/');
+        if (name.size == 0 || memchr(name.data, '+', name.size) ||
+            memchr(name.data, '#', name.size) || rest.size == 0)
+            return refuse(fault, "must be $share/GROUP/FILTER, with no wildcard in GROUP");
+    }
+    char *filter = arena_alloc(arena, rest.size);
+    if (!filter) {
+        fault_set(fault, WEIR_NO_MEMORY, "%s", weir_status_text(WEIR_NO_MEMORY));
+        return REASON_QUOTA_EXCEEDED;
+    }
+    request->filter.data = filter;
+    const char *why = syntax_read_filter(request->syntax, rest, filter, &request->filter.size);
+    if (!why && request_is_reserved(request->filter))
+        why = "may have $select/ first and then $queue/ or $share/, spelt with /";
+    return why ? refuse(fault, why) : REASON_SUCCESS;
+}
+
+bool request_is_reserved(span topic)
+{
+    return topic.data[0] == '$' &&
+           (span_starts_with(topic, SPAN("$select/")) || span_starts_with(topic, SPAN("$queue/")) ||
+            span_starts_with(topic, SPAN("$share/")));
+}
