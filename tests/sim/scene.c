@@ -94,7 +94,7 @@ size_t scene_answers(const struct scene *scene, uint8_t reason)
     const struct letters *outbox = &scene->sensor->peer.outbox;
     size_t count = 0;
     for (size_t i = 0; i < outbox->count; i++)
-        count += outbox->items[i].state != LETTER_UNANSWERED && outbox->items[i].reason == reason;
+        count += outbox->items[i].at_ms && outbox->items[i].reason == reason;
     return count;
 }
 

@@ -170,7 +170,8 @@ static void coming_back_from_a_failover_loses_nothing(void)
     scene.cloud->peer.holds_acks = false;
     scene_restart(&scene, SIM_KILL);
     upstream_set_down(scene.cloud, false);
-    scene_publish(&scene, 11, 70000, 0); /* enough to use every identifier again */
+    scene_publish(&scene, 11, 11, 1);
+    scene_publish(&scene, 12, 70000, 0); /* enough to use every identifier again */
     scene_expect(&scene, &scene.cloud->peer, 1, 70000);
     scene_close(&scene);
 }
