@@ -7,8 +7,22 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 
 # Assertions stay on: a broker that has contradicted itself must stop before it writes to its store.
-set(CMAKE_C_FLAGS_RELEASE "-O2")
+set(CMAKE_C_FLAGS_RELEASE "-O2 -fno-asynchronous-unwind-tables")
 set(CMAKE_C_FLAGS_RELWITHDEBINFO "-O2 -g")
+
+# The core is compiled for size, but for the files that every message passes through.
+set(WEIR_HOT_FILES
+    base/arena.c base/chain.c base/hash.c base/heap.c base/sorted.c base/utf8.c
+    json/json.c json/number.c mqtt/parse.c mqtt/property.c mqtt/write.c
+    selector/evaluate.c selector/subject.c selector/value.c topic/syntax.c topic/tree.c
+    session/acknowledge.c session/channel.c session/channel_input.c session/delivery.c
+    session/outbox.c route/inbound.c route/plan.c route/router.c server/publish.c
+    store/message_record.c store/record.c)
+
+# Link-time optimisation joins the hot path across folders.
+if(NOT DEFINED CMAKE_INTERPROCEDURAL_OPTIMIZATION AND NOT WEIR_SANITIZE)
+    set(CMAKE_INTERPROCEDURAL_OPTIMIZATION ON)
+endif()
 
 add_compile_options(
     -Wall -Wextra -Wpedantic -Wconversion -Wshadow -Wformat=2 -Wundef -Wvla -Wwrite-strings
@@ -16,6 +30,12 @@ add_compile_options(
     -fstack-protector-strong -ffunction-sections -fdata-sections
     -fmacro-prefix-map=${PROJECT_SOURCE_DIR}/=)
 add_link_options(LINKER:--gc-sections,--as-needed,-z,relro,-z,now)
+
+include(CheckLinkerFlag)
+check_linker_flag(C "LINKER:--fatal-warnings,-z,pack-relative-relocs" WEIR_HAS_PACKED_RELOCATIONS)
+if(WEIR_HAS_PACKED_RELOCATIONS)
+    add_link_options(LINKER:-z,pack-relative-relocs)
+endif()
 
 if(WEIR_WERROR)
     add_compile_options(-Werror)

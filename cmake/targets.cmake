@@ -4,6 +4,11 @@ function(weir_module name)
     add_library(weir_${name} STATIC ${ARG_SOURCES})
     target_include_directories(weir_${name} PUBLIC ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
     target_link_libraries(weir_${name} PUBLIC ${ARG_USES})
+    foreach(source IN LISTS ARG_SOURCES)
+        if(NOT "${name}/${source}" IN_LIST WEIR_HOT_FILES AND NOT CMAKE_BUILD_TYPE STREQUAL Debug)
+            set_property(SOURCE ${source} APPEND PROPERTY COMPILE_OPTIONS -Os)
+        endif()
+    endforeach()
 endfunction()
 
 # weir_test(NAME SOURCES ... USES ...): a CUnit program test_NAME, run from its source folder.
