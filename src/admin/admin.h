@@ -1,0 +1,58 @@
+/* Administration: the commands of commands.h, the control socket that carries them, and metrics.
+ *
+ * No call does more than a short step. An answer that has "next" is one page of a list, or one step
+ * of long work: the same request with that string as "after" gives the following one. A refusal is
+ * {"error": "the reason"}. Answers may use the heap's reserve, and hold no secret.
+ */
+#ifndef ADMIN_ADMIN_H
+#define ADMIN_ADMIN_H
+
+#include "bridge/bridge.h"
+#include "server/server.h"
+
+enum {
+    ADMIN_REQUEST_BYTES_MAX = 256 * 1024
+};
+
+/* One request and its answer. Set `answered` and `may_change`; leave the rest zero. */
+struct admin_call {
+    /* Called once, perhaps from within admin_run. It may release and free the call. */
+    void (*answered)(struct admin_call *);
+    bool may_change; /* else a command that changes anything is refused, with WEIR_DENIED */
+
+    weir_status status;
+    struct chain text; /* the answer, which is the caller's to consume; empty if memory ran out */
+    size_t size_bytes;
+
+    struct list waiting;
+    uint64_t commit; /* that must be made before the answer is given */
+};
+
+/* Set the first four; leave the rest zero. */
+struct admin {
+    struct server *server;
+    struct bridges *bridges;
+    weir_status (*reload)(void *context, weir_fault *);
+    void *context;
+
+    uint64_t started_ms;
+    struct list waiting; /* calls */
+    struct control *control;
+    struct timer refresh; /* of $SYS */
+};
+
+/* Opens the control socket. If it cannot, the log says so and the broker does without. */
+void admin_start(struct admin *);
+/* Call when the store has made progress. */
+void admin_continue(struct admin *);
+/* Closes the socket and its connections. Does nothing if it has not started, or has stopped. */
+void admin_stop(struct admin *);
+
+/* Answers a request in JSON, one line. The request's bytes are not needed once this returns. */
+void admin_run(struct admin *, struct admin_call *, span request);
+/* Answers at once with the metrics in Prometheus's text format, version 0.0.4. */
+void admin_write_metrics(struct admin *, struct admin_call *);
+/* Frees what is left of the answer, or withdraws a call that has none yet. It may be used again. */
+void admin_release(struct admin *, struct admin_call *);
+
+#endif

@@ -1,0 +1,36 @@
+/* The administrative commands. The broker's dispatch, weirctl's help, parsing and completion, and
+ * the console all come from this table. docs/operations.md gives the shape of each answer.
+ *
+ * X(handler, name, arguments, whether it changes anything, help)
+ *
+ * A request is a JSON object: "command" is the name, and each argument is a string under its own
+ * name in lower case, with _ for -. An option with no value is true, and one that may be repeated
+ * is an array: {"command": "explain", "topic": "a/b", "property": ["k=v"], "retain": true}.
+ */
+#ifndef ADMIN_COMMANDS_H
+#define ADMIN_COMMANDS_H
+
+#define ADMIN_COMMANDS(X)                                                                          \
+    X(status, "status", "", false, "Show the broker's health, and what is wrong")                  \
+    X(clients, "clients", "", false, "List clients, connected or with a session")                  \
+    X(kick, "clients kick", "ID", true, "Close a client's connection")                             \
+    X(queues, "queues", "", false, "List queues and their backlogs")                               \
+    X(peek, "queues peek", "NAME [--count N]", false,                                              \
+      "Show a queue's oldest messages, and leave them there")                                      \
+    X(purge, "queues purge", "NAME", true, "Discard what a queue, or one NAME/SET, holds")         \
+    X(replay, "queues replay", "", true, "Send dead letters back to where they came from")         \
+    X(bridges, "bridges", "", false, "List bridges, with their state and the reason for it")       \
+    X(routes, "routes", "", false, "Show how listeners, diverts, queues and bridges connect")      \
+    X(topic_create, "topic create", "NAME", true, "Declare a topic")                               \
+    X(topic_delete, "topic delete", "NAME", true, "Remove a declared topic")                       \
+    X(topic_list, "topic list", "", false, "Show the declared topics as a tree")                   \
+    X(topic_lookup, "topic lookup", "FILTER", false,                                               \
+      "List the declared topics that match, and fail if none does")                                \
+    X(explain, "explain",                                                                          \
+      "TOPIC [--payload TEXT] [--property KEY=VALUE]... [--user NAME] [--client-id ID] "           \
+      "[--qos N] [--retain] [--listener URL] [--syntax NAME]",                                     \
+      false, "Show what a publish would do, without doing it")                                     \
+    X(reload, "reload", "", true, "Apply the configuration file, all of it or none")               \
+    X(metrics, "metrics", "", false, "Print the metrics, in Prometheus's text format")
+
+#endif

@@ -1,0 +1,49 @@
+/* What weirctl's commands share. Each returns the program's exit status. */
+#ifndef WEIRCTL_WEIRCTL_H
+#define WEIRCTL_WEIRCTL_H
+
+#include <cjson/cJSON.h>
+
+#include "config/config.h"
+
+struct invocation {
+    const char *config_path; /* NULL for the defaults */
+    bool wants_json;
+    /* As a request of admin/commands.h, checked against the command's row: for a row with
+     * "USER [--delete]", {"command": "passwd", "user": "ana", "delete": true}. */
+    cJSON *request;
+};
+
+/* An argument's text, or NULL if it was not given. */
+const char *weirctl_argument(const struct invocation *, const char *name);
+bool weirctl_has_flag(const struct invocation *, const char *name);
+
+/* Prints "weirctl: " and the reason on standard error, and returns 1. */
+int weirctl_fail(const char *format, ...) PRINTF_LIKE(1);
+
+/* The configuration as the broker would load it, with a port and a heap to work with. They last
+ * until the program ends. cJSON uses the C allocator before and after. */
+struct site {
+    weir_port *port;
+    struct heap *heap;
+    struct config config;
+};
+
+/* NULL, with the reason, if the file is not valid. */
+struct site *weirctl_load(const struct invocation *, weir_fault *);
+
+/* Prints an array of objects as an aligned table; nothing if it is empty. `columns` is a list such
+ * as "name=QUEUE messages oldest_ms=OLDEST": a key, and a heading unless that is the key in upper
+ * case. Keys that end in "bytes" are shown as sizes, and in "_ms" as ages. */
+void weirctl_print_table(const cJSON *rows, const char *columns);
+/* Prints text with its control characters escaped, so that it cannot drive a terminal. */
+void weirctl_print_text(const char *text);
+void weirctl_print_json(const cJSON *);
+
+/* The commands that need no running broker; each has a row in commands.c. */
+int weirctl_passwd(const struct invocation *);
+int weirctl_dump(const struct invocation *);
+int weirctl_import_mosquitto(const struct invocation *);
+int weirctl_schema(const struct invocation *);
+
+#endif
