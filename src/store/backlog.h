@@ -60,7 +60,7 @@ struct stored {
     struct message message;
     span note;
     uint64_t ordinal;
-    uint64_t epoch;      /* store_epoch when it was written */
+    uint64_t epoch;      /* with `ordinal`, it names no other message of any backlog or run */
     uint32_t cost_bytes; /* what it adds to a backlog's `bytes` */
 };
 

@@ -124,6 +124,7 @@ static weir_status scan(struct backlog *backlog, struct cursor *cursor, size_t *
             (!takes_claimed && backlog_is_claimed(backlog, target.ordinal)))
             continue;
         stored->ordinal = target.ordinal;
+        stored->epoch ^= backlog->id;
         stored->note = target.note;
         return WEIR_OK;
     }
