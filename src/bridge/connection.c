@@ -294,7 +294,7 @@ static void handle_closed(struct hub *hub, struct channel *channel)
 static void dialed(void *context, const weir_fault *failure)
 {
     static const struct channel_owner owner = {handle_packet, handle_drained, handle_broken,
-                                               handle_closed};
+                                               handle_closed, NULL};
     struct bridge *bridge = context;
     struct hub *hub = bridge->hub;
     if (failure) {

@@ -113,6 +113,15 @@ span link_identity(const struct link *link)
     return link->layers && link->layers->tls ? tls_identity(link->layers) : SPAN("");
 }
 
+size_t link_held_bytes(const struct link *link)
+{
+    const struct layers *layers = link->layers;
+    if (!layers)
+        return 0;
+    return layers->head.capacity + layers->outbox_bytes +
+           (layers->tls ? tls_held_bytes(layers) : 0);
+}
+
 void link_peer(struct loop *loop, const struct link *link, char text[LINK_PEER_BYTES])
 {
     weir_address peer;

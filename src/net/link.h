@@ -32,8 +32,12 @@ void link_explain(const struct link *, weir_status, weir_fault *);
 span link_identity(const struct link *);
 
 enum {
-    LINK_PEER_BYTES = 64
+    LINK_PEER_BYTES = 64,
+    LINK_LAYERS_BYTES = 512, /* about what TLS and WebSocket take before the peer has spoken */
 };
+
+/* About how much more than that the link holds now. */
+size_t link_held_bytes(const struct link *);
 
 /* The peer's address, such as 10.0.0.7:50312, for the log. */
 void link_peer(struct loop *, const struct link *, char text[LINK_PEER_BYTES]);

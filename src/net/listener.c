@@ -12,6 +12,7 @@ struct listener {
     struct loop *loop;
     const struct config_listener *config;
     listener_admit *admit;
+    void (*make_way)(void *context);
     void *context;
     struct watcher watcher;
     struct timer pause;
@@ -75,6 +76,8 @@ static void accept_some(struct loop *loop, struct watcher *watcher, unsigned eve
         return;
     log_warning(loop, "%s cannot accept a connection: %s", listener->config->url.text,
                 weir_status_text(status));
+    if (status == WEIR_NO_DESCRIPTORS && listener->make_way)
+        listener->make_way(listener->context);
     loop_watch(loop, watcher, 0);
     loop_after(loop, &listener->pause, PAUSE_MS);
 }
@@ -108,6 +111,11 @@ weir_status listener_create(struct loop *loop, const struct config_listener *con
     listener_destroy(listener);
     *made = NULL;
     return fault_set(fault, status, "%s: %s", config->url.text, fault->text);
+}
+
+void listener_on_shortage(struct listener *listener, void (*make_way)(void *context))
+{
+    listener->make_way = make_way;
 }
 
 weir_status listener_open(struct listener *listener, weir_fault *fault)

@@ -151,6 +151,11 @@ weir_status tls_shake(struct layers *layers)
     return status;
 }
 
+size_t tls_held_bytes(const struct layers *layers)
+{
+    return layers->tls->session ? TLS_SESSION_BYTES : 0;
+}
+
 bool tls_has_input(const struct layers *layers)
 {
     return layers->tls->session && wolfSSL_pending(layers->tls->session) > 0;

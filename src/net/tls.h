@@ -6,6 +6,7 @@
 
 enum {
     TLS_RECORD_BYTES = 16 * 1024,
+    TLS_SESSION_BYTES = 80 * 1024,    /* about what one holds, with a record half read */
     TLS_HANDSHAKE_BYTES = 128 * 1024, /* about what one holds between its steps */
 };
 
@@ -29,5 +30,6 @@ void tls_send(struct layers *, span bytes);
 bool tls_has_input(const struct layers *);
 /* Empty until the peer has proved it. */
 span tls_identity(const struct layers *);
+size_t tls_held_bytes(const struct layers *);
 
 #endif

@@ -5,11 +5,6 @@
 #include "base/utf8.h"
 #include "route/inbound.h"
 
-enum {
-    LOGIN_GRACE_MS = 1000,  /* when memory is tight, older logins make way for new ones */
-    ADMISSION_DIVISOR = 16, /* of memory, kept for those already connected */
-};
-
 span client_reason_string(const struct client *client, const char *why, size_t packet_bytes,
                           char buffer[sizeof(weir_fault) + 3])
 {
@@ -31,18 +26,6 @@ static void send_disconnect(struct hub *hub, struct client *client, uint8_t reas
     ack_write(&writer, MQTT_5, PACKET_DISCONNECT, &ack);
     writer = channel_writer(hub, &client->channel, writer.size, COMMIT_UNORDERED);
     ack_write(&writer, MQTT_5, PACKET_DISCONNECT, &ack);
-}
-
-void client_end_login(struct hub *hub, struct client *client)
-{
-    struct login *login = client->login;
-    if (login->check)
-        password_check_cancel(login->check);
-    list_remove(&login->node);
-    heap_free(hub->loop.heap, (void *)login->frame.body.data);
-    heap_free(hub->loop.heap, login);
-    client->login = NULL;
-    loop_cancel(&hub->loop, &client->timer);
 }
 
 void client_close(struct hub *hub, struct client *client, weir_log_level level, uint8_t reason,
@@ -69,12 +52,13 @@ void client_close(struct hub *hub, struct client *client, weir_log_level level, 
         send_disconnect(hub, client, reason, why);
     channel_close(hub, channel);
     if (!session) {
-        client_end_login(hub, client);
+        login_end(hub, client);
         return;
     }
     loop_cancel(&hub->loop, &client->timer);
     publish_forget_aliases(hub, client);
     client->session = NULL;
+    server_of(hub)->accepted_count--;
     presence_leave(hub, session);
 }
 
@@ -187,49 +171,26 @@ static void check_silence(struct loop *loop, struct timer *timer)
         loop_after(loop, timer, allowed_ms - silence_ms);
 }
 
-/* Those that have not logged in never keep out those that would. */
-static const char *make_way(struct server *server)
-{
-    struct hub *hub = &server->router.hub;
-    struct heap *heap = hub->loop.heap;
-    bool is_full =
-        hub->config.max_connections && server->client_count >= hub->config.max_connections;
-    struct login *oldest =
-        list_is_empty(&server->logins) ? NULL : OWNER_OF(server->logins.next, struct login, node);
-    if ((is_full || hub_is_tight(hub)) && oldest &&
-        hub->loop.now_ms - oldest->arrived_ms >= LOGIN_GRACE_MS) {
-        client_close(hub, oldest->client, WEIR_LOG_WARNING, 0,
-                     "it had not logged in, and its place was needed");
-        return NULL;
-    }
-    if (is_full)
-        return "max_connections is reached";
-    return heap_room_bytes(heap) < heap_size_bytes(heap) / ADMISSION_DIVISOR ? "memory is full"
-                                                                             : NULL;
-}
-
 struct link *client_admit(void *context, const struct config_listener *listener)
 {
     static const struct channel_owner owner = {handle_packet, handle_drained, handle_broken,
-                                               handle_closed};
+                                               handle_closed, login_weigh};
     struct server *server = context;
     struct hub *hub = &server->router.hub;
     struct heap *heap = hub->loop.heap;
-    const char *refusal = make_way(server);
-    struct client *client = refusal ? NULL : heap_alloc(heap, HEAP_CONNECTION, sizeof *client);
-    struct login *login = client ? heap_alloc(heap, HEAP_CONNECTION, sizeof *login) : NULL;
-    if (!login) {
+    struct client *client = heap_alloc_zeroed(heap, HEAP_CONNECTION, sizeof *client);
+    if (!client || !login_begin(server, client)) {
         heap_free(heap, client);
-        log_warning(&hub->loop, "a connection to %s is turned away: %s", listener->url.text,
-                    refusal ? refusal : "memory is full");
+        login_make_way(server);
+        log_warning(&hub->loop, "a connection to %s is turned away: memory is full",
+                    listener->url.text);
         return NULL;
     }
-    *login = (struct login){.client = client, .arrived_ms = hub->loop.now_ms};
-    *client = (struct client){.login = login, .timer.expire = check_silence};
+    client->timer.expire = check_silence;
     client->channel.link.watcher.socket = WEIR_NO_HANDLE;
     channel_open(&client->channel, &owner, &listener->syntax,
                  (uint32_t)hub->config.max_packet_bytes);
-    list_append(&server->logins, &login->node);
+    client->channel.is_stranger = true;
     loop_after(&hub->loop, &client->timer, hub->config.connect_timeout_ms);
     server->client_count++;
     return &client->channel.link;

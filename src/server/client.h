@@ -25,6 +25,7 @@ struct login {
     struct list node;
     struct client *client;
     uint64_t arrived_ms;
+    size_t held_bytes;
     struct hub *hub;
     struct password_check *check;
     struct frame frame; /* its CONNECT, copied, while the password is checked */
@@ -39,11 +40,19 @@ static inline struct client *client_of(struct channel *channel)
 struct link *client_admit(void *server, const struct config_listener *);
 /* Logs why, tells an MQTT 5 client unless `reason` is 0, and parts it from its session. */
 void client_close(struct hub *, struct client *, weir_log_level, uint8_t reason, const char *why);
-/* It has been accepted, or is going. */
-void client_end_login(struct hub *, struct client *);
 /* A Reason String, if the client wants one and `packet_bytes` leaves room; in the buffer. */
 span client_reason_string(const struct client *, const char *why, size_t packet_bytes,
                           char buffer[sizeof(weir_fault) + 3]);
+
+/* login.c */
+/* False when memory is full. */
+bool login_begin(struct server *, struct client *);
+/* Notes what it holds now, which may close it or others. */
+void login_weigh(struct hub *, struct channel *);
+/* Closes those that have had their chance, when memory or descriptors have run out. */
+void login_make_way(void *server);
+/* It has been accepted, or is going. */
+void login_end(struct hub *, struct client *);
 
 /* connect.c */
 void connect_handle(struct hub *, struct client *, const struct frame *);

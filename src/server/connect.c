@@ -123,6 +123,9 @@ static const char *check_session(struct hub *hub, const struct arrival *arrival,
         return "its client identifier belongs to another user's session";
     bool is_new = arrival->expiry_s > 0 && (!old || !old->is_durable || arrival->connect->is_clean);
     *reason = REASON_QUOTA_EXCEEDED;
+    if (hub->config.max_connections && !(old && old->channel) &&
+        server_of(hub)->accepted_count >= hub->config.max_connections)
+        return "max_connections is reached";
     if (is_new && (store_failures(hub->store) > 0 || (!old && !entry_has_room(hub->store, 0))))
         return "the store cannot keep another session";
     return NULL;
@@ -178,10 +181,11 @@ static void welcome(struct hub *hub, const struct arrival *arrival, struct sessi
         log_debug(&hub->loop, "client %.*s connected from %s to %s",
                   SPAN_ARG(session->identity.client_id), peer, listener_of(client)->url.text);
     }
-    client_end_login(hub, client); /* which may free the CONNECT */
+    login_end(hub, client); /* which may free the CONNECT */
     if (client->keepalive_s > 0)
         loop_after(&hub->loop, &client->timer, client->keepalive_s * UINT64_C(1500));
     client->session = session;
+    server_of(hub)->accepted_count++;
     delivery_attach(hub, session, channel);
 }
 

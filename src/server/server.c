@@ -17,7 +17,8 @@ weir_status server_init(struct server *server, weir_fault *fault)
         server->believes_names &= !listener->tls.ca && !listener->tls.psk_file;
         status = listener_create(&hub->loop, listener, client_admit, server, &server->listeners[i],
                                  fault);
-        server->listener_count += status == WEIR_OK;
+        if (status == WEIR_OK)
+            listener_on_shortage(server->listeners[server->listener_count++], login_make_way);
     }
     return status;
 }

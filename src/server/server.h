@@ -12,7 +12,10 @@ struct server {
     struct listener **listeners;
     size_t listener_count;
     struct list logins; /* of clients that have not been accepted, the oldest first */
-    size_t client_count;
+    size_t login_count;
+    size_t login_bytes;
+    size_t accepted_count;
+    size_t client_count;        /* those, and the ones still closing */
     struct sorted stored_wills; /* between replay and start */
     bool believes_names;        /* nothing depends on user names, so unproven ones may stand */
 };

@@ -104,6 +104,8 @@ static void handle_events(struct loop *loop, struct watcher *watcher, unsigned e
     bool is_any = channel->link.layers || (events & WEIR_HANGUP);
     if (!channel->pauses && !channel->is_resuming && (is_any || (events & WEIR_READABLE)))
         channel_read(hub, channel);
+    if (channel->is_stranger)
+        channel->owner->weigh(hub, channel);
     if (channel->is_blocked && (is_any || (events & WEIR_WRITABLE)))
         flush(hub, channel);
 }

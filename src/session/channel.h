@@ -23,6 +23,8 @@ struct channel_owner {
     void (*broken)(struct hub *, struct channel *, uint8_t reason, const char *why);
     /* The channel is closed and has released everything; it may be freed or opened again. */
     void (*closed)(struct hub *, struct channel *);
+    /* After each read of a channel that `is_stranger`: it may hold more memory now. */
+    void (*weigh)(struct hub *, struct channel *);
 };
 
 enum channel_pause {
@@ -53,7 +55,8 @@ struct channel {
     bool is_closing : 1;
     bool is_hanging_up : 1;
     bool is_resuming : 1;
-    bool has_stored : 1; /* its last input went to the store, so its next probably will */
+    bool is_stranger : 1; /* the peer has not logged in */
+    bool has_stored : 1;  /* its last input went to the store, so its next probably will */
     bool holds_promise : 1;
     bool has_refused : 1; /* a bridge's message, so the rest must be refused too */
 };
