@@ -90,17 +90,23 @@ static inline bool wants(struct plan *plan, const struct subscription *subscript
            (!hub->acl || hub_may_receive(hub, &session->identity, plan->copy->message, false));
 }
 
-static void add_identifier(struct plan *plan, struct terms *terms, uint32_t identifier)
+/* Their room doubles, as thousands of one client's subscriptions may match. */
+static void add_identifier(struct plan *plan, struct recipient *recipient, uint32_t identifier)
 {
-    struct writer writer = {
-        arena_alloc(&plan->router->scratch, terms->identifiers.size + IDENTIFIER_BYTES_MAX), 0};
-    if (!writer.buffer) {
-        plan_refuse_for_memory(plan);
-        return;
+    span *identifiers = &recipient->terms.identifiers;
+    struct writer writer = {(char *)identifiers->data, identifiers->size};
+    if (writer.size + IDENTIFIER_BYTES_MAX > recipient->identifiers_capacity) {
+        size_t capacity = 2 * writer.size + IDENTIFIER_BYTES_MAX;
+        writer.buffer = arena_alloc(&plan->router->scratch, capacity);
+        if (!writer.buffer) {
+            plan_refuse_for_memory(plan);
+            return;
+        }
+        span_copy(writer.buffer, *identifiers);
+        recipient->identifiers_capacity = (uint32_t)capacity;
     }
-    write_bytes(&writer, terms->identifiers);
     property_write_number(&writer, PROPERTY_SUBSCRIPTION_ID, identifier);
-    terms->identifiers = (span){writer.buffer, writer.size};
+    *identifiers = (span){writer.buffer, writer.size};
 }
 
 /* Overlapping subscriptions give one copy, at the highest QoS, with every identifier
@@ -124,7 +130,7 @@ static inline void add_recipient(struct plan *plan, const struct subscription *s
     }
     terms_widen(&recipient->terms, subscription, plan->copy->message);
     if (subscription->interest.identifier)
-        add_identifier(plan, &recipient->terms, subscription->interest.identifier);
+        add_identifier(plan, recipient, subscription->interest.identifier);
 }
 
 /* By turns among the members that want it: one with room, else one that is there, else any. */

@@ -19,6 +19,7 @@ struct recipient {
     struct session *session;
     struct terms terms;
     uint64_t ordinal; /* in its backlog, if it is stored */
+    uint32_t identifiers_capacity;
     uint16_t earlier; /* how many other copies of this publish it gets first */
     bool is_stored;
 };
