@@ -174,14 +174,27 @@ static void end_walk(struct hub *hub, struct walk *walk)
     heap_free(hub->loop.heap, walk);
 }
 
-void retained_cancel(struct hub *hub, const struct subscription *subscription)
+static struct walk *walk_of(const struct subscription *subscription)
 {
-    if (!subscription->has_walk)
-        return;
     struct list *node = subscription->session->flow->walks.next;
     while (OWNER_OF(node, struct walk, node)->subscription != subscription)
         node = node->next;
-    end_walk(hub, OWNER_OF(node, struct walk, node));
+    return OWNER_OF(node, struct walk, node);
+}
+
+void retained_cancel(struct hub *hub, const struct subscription *subscription)
+{
+    if (subscription->has_walk)
+        end_walk(hub, walk_of(subscription));
+}
+
+void retained_hand_over(struct subscription *from, struct subscription *to)
+{
+    if (!from->has_walk)
+        return;
+    walk_of(from)->subscription = to;
+    from->has_walk = false;
+    to->has_walk = true;
 }
 
 bool retained_request(struct hub *hub, struct subscription *subscription, span filter,

@@ -25,6 +25,8 @@ void retained_free_all(struct hub *);
 /* Has the matching ones sent to a new subscription, as it has room, once `commit` is made. */
 bool retained_request(struct hub *, struct subscription *, span filter, uint64_t commit);
 void retained_cancel(struct hub *, const struct subscription *);
+/* A subscription that replaces another is owed what that one still was [MQTT-3.8.4-4]. */
+void retained_hand_over(struct subscription *from, struct subscription *to);
 weir_status retained_pump(struct hub *, struct session *, size_t *steps);
 
 #endif

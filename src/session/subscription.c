@@ -315,8 +315,10 @@ uint8_t subscription_add(struct hub *hub, struct session *session, const struct 
     }
     (*added)->selector = selector;
     (*added)->charged_bytes = (uint32_t)cost_bytes;
-    if (old)
+    if (old) {
+        retained_hand_over(old, *added);
         destroy(hub, old, !request->is_stored);
+    }
     if (session->is_durable && !request->is_stored)
         entry_touch(hub->store, &(*added)->details->entry);
     return REASON_SUCCESS;
