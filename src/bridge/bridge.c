@@ -64,6 +64,7 @@ weir_status bridges_create(struct bridges *bridges, struct hub *hub, weir_fault 
         *bridge = (struct bridge){.hub = hub,
                                   .config = own,
                                   .entry.kind = &kind,
+                                  .carrier.name = own->name,
                                   .id = backlog_id_of_name(span_of(own->name)),
                                   .carrier.queue =
                                       own->queue == SIZE_MAX ? NULL : &hub->queues[own->queue]};

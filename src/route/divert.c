@@ -86,6 +86,11 @@ static void fire(struct plan *plan, const struct rule *rule)
         outcome = transform_apply(rule->transform, &message, &values, &router->scratch,
                                   &plan->notes, &cause);
 
+    plan_trace(plan, rule,
+               outcome == TRANSFORM_HOLD_BACK     ? "fires, but its transform holds the copy back"
+               : outcome == TRANSFORM_DEAD_LETTER ? "fires, but its transform makes a dead letter"
+               : rule->divert->is_exclusive       ? "fires, and takes the message"
+                                                  : "fires, and sends a copy");
     if (outcome == TRANSFORM_PASS)
         send_on(plan, rule, &message, &values);
     else if (outcome == TRANSFORM_HOLD_BACK)
@@ -103,8 +108,11 @@ static bool fire_all(struct plan *plan, bool are_exclusive)
     bool has_fired = false;
     for (uint32_t i = 0; i < matches->count && plan->copy_count <= COPIES_MAX; i++) {
         const struct rule *rule = ((struct rule **)matches->items)[i];
-        if (rule->divert && rule->divert->is_exclusive == are_exclusive &&
-            !has_passed(plan->copy, rule) && plan_is_taken(plan, rule)) {
+        if (!rule->divert || rule->divert->is_exclusive != are_exclusive)
+            continue;
+        if (has_passed(plan->copy, rule)) {
+            plan_trace(plan, rule, "no: the message has passed it already");
+        } else if (plan_is_taken(plan, rule)) {
             fire(plan, rule);
             has_fired = true;
         }

@@ -87,36 +87,45 @@ static bool is_forged(const struct hub *hub, const struct message *message)
            !span_equal(rest, SPAN("state")) || retained_is_own(hub, message->topic);
 }
 
-static uint8_t refuse(struct hub *hub, const struct message *message, uint8_t reason,
-                      const char *why)
+static uint8_t refuse(weir_fault *why, uint8_t reason, const char *words)
 {
-    hub->loop
-        .counters[reason == REASON_BAD_TOPIC ? COUNTER_REFUSED_TOPIC : COUNTER_REFUSED_DENIED]++;
-    log_warning(&hub->loop, "client %.*s may not publish to %.*s: %s", SPAN_ARG(message->client_id),
-                SPAN_ARG(message->topic), why);
+    fault_set(why, WEIR_DENIED, "%s", words);
     return reason;
+}
+
+uint8_t inbound_judge(struct router *router, const struct message *message,
+                      struct acl_verdict *verdict, weir_fault *why)
+{
+    struct hub *hub = &router->hub;
+    bool is_special = message->topic.data[0] == '$';
+    if (is_special && request_is_reserved(message->topic))
+        return refuse(why, REASON_BAD_TOPIC, "that prefix is for subscribing");
+    if (is_special && is_forged(hub, message))
+        return refuse(why, REASON_NOT_AUTHORIZED, "$SYS is the broker's own");
+    if (hub->acl) {
+        const struct identity identity = {message->username, message->client_id};
+        *verdict = acl_check(hub->acl, &identity, ACCESS_PUBLISH, message->topic);
+        if (!verdict->is_allowed)
+            return refuse(why, REASON_NOT_AUTHORIZED, hub_explain_denial(*verdict, why));
+    }
+    if (hub->config.topics.is_declared_only && !is_special &&
+        !declared_has(&router->declared, message->topic))
+        return refuse(why, REASON_BAD_TOPIC, "the topic is not declared");
+    return REASON_SUCCESS;
 }
 
 uint8_t inbound_permit(struct router *router, const struct message *message)
 {
-    struct hub *hub = &router->hub;
-    if (message->topic.data[0] == '$') {
-        if (request_is_reserved(message->topic))
-            return refuse(hub, message, REASON_BAD_TOPIC, "that prefix is for subscribing");
-        if (is_forged(hub, message))
-            return refuse(hub, message, REASON_NOT_AUTHORIZED, "$SYS is the broker's own");
-    }
-    if (hub->acl) {
-        const struct identity identity = {message->username, message->client_id};
-        struct acl_verdict verdict = acl_check(hub->acl, &identity, ACCESS_PUBLISH, message->topic);
-        weir_fault why;
-        if (!verdict.is_allowed)
-            return refuse(hub, message, REASON_NOT_AUTHORIZED, hub_explain_denial(verdict, &why));
-    }
-    if (hub->config.topics.is_declared_only && message->topic.data[0] != '$' &&
-        !declared_has(&router->declared, message->topic))
-        return refuse(hub, message, REASON_BAD_TOPIC, "the topic is not declared");
-    return REASON_SUCCESS;
+    struct loop *loop = &router->hub.loop;
+    struct acl_verdict verdict;
+    weir_fault why;
+    uint8_t reason = inbound_judge(router, message, &verdict, &why);
+    if (reason == REASON_SUCCESS)
+        return reason;
+    loop->counters[reason == REASON_BAD_TOPIC ? COUNTER_REFUSED_TOPIC : COUNTER_REFUSED_DENIED]++;
+    log_warning(loop, "client %.*s may not publish to %.*s: %s", SPAN_ARG(message->client_id),
+                SPAN_ARG(message->topic), why.text);
+    return reason;
 }
 
 /* Routing ------------------------------------------------------------------------------------- */

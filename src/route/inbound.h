@@ -12,7 +12,10 @@ enum {
  * packet's, the session's and the router's scratch. Gives a reason code, with the fault. */
 uint8_t inbound_read(struct router *, const struct identity *, const struct syntax *,
                      const struct publish *, struct message *, struct packet_fault *);
-/* Whether a client may publish this; a refusal is counted and logged. Gives a reason code. */
+/* Whether a client may publish this, as a reason code. The verdict is set if there is an acl. */
+uint8_t inbound_judge(struct router *, const struct message *, struct acl_verdict *,
+                      weir_fault *why);
+/* The same, with a refusal counted and logged. */
 uint8_t inbound_permit(struct router *, const struct message *);
 
 /* Routes the message, unless `reason` refuses it already or it is a repeat, and answers. */

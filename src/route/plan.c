@@ -38,9 +38,19 @@ static void add_target(struct plan *plan, struct backlog *backlog, span note)
 
 bool plan_is_taken(struct plan *plan, const struct rule *rule)
 {
-    if (!filter_list_matches(rule->intake->except, plan->copy->message->topic) &&
-        selector_accepts(rule->intake->selector, &plan->subject))
-        return true;
+    const struct config_intake *intake = rule->intake;
+    if (filter_list_matches(intake->except, plan->copy->message->topic)) {
+        plan_trace(plan, rule, "no: the topic is in its \"except\"");
+    } else {
+        enum selector_result result =
+            intake->selector ? selector_evaluate(intake->selector, &plan->subject) : SELECTOR_TRUE;
+        if (result == SELECTOR_TRUE)
+            return true;
+        plan_trace(plan, rule,
+                   result == SELECTOR_FALSE
+                       ? "no: its selector is false"
+                       : "no: its selector is unknown, as a property or field is missing");
+    }
     plan->router->hub.loop.counters[COUNTER_FILTERED]++;
     return false;
 }
@@ -67,15 +77,16 @@ static bool plan_rules(struct plan *plan)
     struct router *router = plan->router;
     router->matches.count = 0;
     tree_match(router->rules, plan->copy->message->topic, note_rules, plan);
-    if (plan_diverts(plan))
-        return false;
+    bool is_taken = plan_diverts(plan);
     for (uint32_t i = 0; i < router->matches.count; i++) {
         const struct rule *rule = ((struct rule **)router->matches.items)[i];
         bool is_barred = rule->queue == plan->origin->barred && !plan->copy->parent;
-        if (rule->queue && !is_barred && plan_is_taken(plan, rule))
+        if (is_taken && (rule->queue || !rule->divert->is_exclusive))
+            plan_trace(plan, rule, "no: an exclusive divert took the message");
+        else if (rule->queue && !is_barred && plan_is_taken(plan, rule))
             add_queue(plan, rule->queue);
     }
-    return true;
+    return !is_taken;
 }
 
 /* Subscribers --------------------------------------------------------------------------------- */
@@ -84,13 +95,18 @@ static inline bool wants(struct plan *plan, const struct subscription *subscript
 {
     struct hub *hub = &plan->router->hub;
     const struct session *session = subscription->session;
-    return !(session == plan->origin->session && /* [MQTT-3.8.3-3] */
-             (subscription->interest.options & OPTION_NO_LOCAL)) &&
-           selector_accepts(subscription->selector, &plan->subject) &&
-           (!hub->acl || hub_may_receive(hub, &session->identity, plan->copy->message, false));
+    const char *objection = NULL;
+    if (session == plan->origin->session && (subscription->interest.options & OPTION_NO_LOCAL))
+        objection = "no: it is its own"; /* [MQTT-3.8.3-3] */
+    else if (!selector_accepts(subscription->selector, &plan->subject))
+        objection = "no: its selector does not select it";
+    else if (hub->acl && !hub_may_receive(hub, &session->identity, plan->copy->message, false))
+        objection = "no: the acl does not let it receive this";
+    if (plan->tracer && (objection || !subscription->interest.is_member))
+        plan->tracer->subscriber(plan, subscription, objection);
+    return !objection;
 }
 
-/* Their room doubles, as thousands of one client's subscriptions may match. */
 static void add_identifier(struct plan *plan, struct recipient *recipient, uint32_t identifier)
 {
     span *identifiers = &recipient->terms.identifiers;
@@ -151,7 +167,10 @@ static void add_member(struct plan *plan, struct group *group)
     }
     if (!chosen)
         return;
-    list_append(&group->members, &chosen->interest.ring);
+    if (plan->tracer)
+        plan->tracer->subscriber(plan, chosen, NULL);
+    else
+        list_append(&group->members, &chosen->interest.ring);
     add_recipient(plan, chosen);
 }
 
@@ -201,8 +220,9 @@ static void plan_subscribers(struct plan *plan)
     struct router *router = plan->router;
     const struct copy *copy = plan->copy;
     tree_match(router->hub.subscriptions, copy->message->topic, note_subscribers, plan);
-    for (uint32_t i = copy->first_recipient; copy->message->qos > 0 && i < router->recipients.count;
-         i++) {
+    if (copy->message->qos == 0 || plan->tracer)
+        return;
+    for (uint32_t i = copy->first_recipient; i < router->recipients.count; i++) {
         struct recipient *recipient = (struct recipient *)router->recipients.items + i;
         if (recipient->terms.qos > 0 && !can_go_straight(plan, recipient))
             store_for(plan, recipient);
@@ -228,6 +248,8 @@ void plan_all(struct plan *plan)
         selector_subject_init(&plan->subject, copy->message);
         copy->first_recipient = router->recipients.count;
         copy->first_target = router->targets.count;
+        if (plan->tracer)
+            plan->tracer->begin_copy(plan);
         if (copy->is_dead_letter) {
             add_queue(plan, &router->hub.queues[router->hub.config.dead_letter_queue]);
         } else if (!router->rules || plan_rules(plan)) {
@@ -237,5 +259,7 @@ void plan_all(struct plan *plan)
         }
         copy->recipient_count = router->recipients.count - copy->first_recipient;
         copy->target_count = router->targets.count - copy->first_target;
+        if (plan->tracer)
+            plan->tracer->end_copy(plan);
     }
 }

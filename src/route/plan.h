@@ -41,7 +41,18 @@ struct copy {
     uint32_t cost_bytes;
 };
 
+struct plan;
+
+/* Told each decision of a dry run, which leaves even turns and backlogs as they are. */
+struct tracer {
+    void (*begin_copy)(struct plan *);
+    void (*rule)(struct plan *, const struct rule *, const char *outcome);
+    void (*subscriber)(struct plan *, const struct subscription *, const char *objection);
+    void (*end_copy)(struct plan *);
+};
+
 struct plan {
+    const struct tracer *tracer; /* NULL for a real publish */
     struct router *router;
     const struct origin *origin;
     struct copy first;
@@ -65,6 +76,15 @@ void plan_all(struct plan *);
 void plan_refuse(struct plan *, uint8_t reason, const char *kind, span name);
 
 void plan_refuse_for_memory(struct plan *);
+
+/* router.c. Refuses the plan if a queue or the store would. */
+void plan_check_room(struct plan *);
+
+static inline void plan_trace(struct plan *plan, const struct rule *rule, const char *outcome)
+{
+    if (plan->tracer)
+        plan->tracer->rule(plan, rule, outcome);
+}
 
 void *vector_grow(struct plan *, struct vector *, size_t item_bytes);
 

@@ -94,10 +94,8 @@ static void append_copy(struct router *router, struct copy *copy, size_t *record
         hub_drop(hub, COUNTER_DEAD_LETTERS, 1, "divert", span_of(copy->divert->divert->name));
 }
 
-/* Returns whether it was all stored; else none of it was. */
-static bool store_all(struct plan *plan, struct demand *demand)
+static void weigh(struct plan *plan, struct demand *demand)
 {
-    struct store *store = plan->router->hub.store;
     const struct origin *origin = plan->origin;
     demand->records = origin->receipt_count;
     demand->is_promised = origin->receipt_count > 0;
@@ -106,13 +104,35 @@ static bool store_all(struct plan *plan, struct demand *demand)
     for (struct copy *copy = &plan->first; copy; copy = copy->next)
         weigh_copy(plan, copy, demand);
     check_queues(plan);
+}
+
+static void refuse_for_store(struct plan *plan, weir_status status)
+{
+    plan_refuse(plan, REASON_QUOTA_EXCEEDED, "the store:", span_of(weir_status_text(status)));
+}
+
+void plan_check_room(struct plan *plan)
+{
+    struct demand demand = {0};
+    weigh(plan, &demand);
+    weir_status status = store_would_admit(plan->router->hub.store, demand.size_bytes);
+    if (status != WEIR_OK && demand.is_promised)
+        refuse_for_store(plan, status);
+}
+
+/* Returns whether it was all stored; else none of it was. */
+static bool store_all(struct plan *plan, struct demand *demand)
+{
+    struct store *store = plan->router->hub.store;
+    const struct origin *origin = plan->origin;
+    weigh(plan, demand);
     if (plan->refusal)
         return false;
 
     weir_status status = demand->grows ? store_admit(store, demand->size_bytes)
                                        : store_admit_urgent(store, demand->size_bytes);
     if (status != WEIR_OK && demand->is_promised)
-        plan_refuse(plan, REASON_QUOTA_EXCEEDED, "the store:", span_of(weir_status_text(status)));
+        refuse_for_store(plan, status);
     if (status != WEIR_OK)
         return false;
     size_t left = demand->records;

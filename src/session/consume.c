@@ -45,8 +45,8 @@ static bool is_ready(struct hub *hub, const struct subscription *consumer)
            delivery_wants_more(hub, session, true);
 }
 
-static bool selects(struct hub *hub, const struct subscription *consumer,
-                    const struct message *message)
+bool queue_selects(struct hub *hub, const struct subscription *consumer,
+                   const struct message *message)
 {
     const struct session *session = consumer->session;
     if (session->flow->carrier)
@@ -67,7 +67,7 @@ static weir_status offer(struct hub *hub, struct subscription *consumer,
     weir_status status = WEIR_CLOSED;
     if (hub_has_expired(hub, &stored->message, set->queue->config->expiry_ms)) {
         hub_drop(hub, COUNTER_DROPPED_EXPIRED, 1, "queue", span_of(set->queue->config->name));
-    } else if (selects(hub, consumer, &stored->message)) {
+    } else if (queue_selects(hub, consumer, &stored->message)) {
         char identifier[IDENTIFIER_BYTES_MAX];
         struct terms terms = subscription_terms(consumer, &stored->message, identifier);
         status = delivery_send(hub, consumer->session, &stored->message, &terms,

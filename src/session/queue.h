@@ -47,6 +47,7 @@ void queue_wake_sets(struct hub *, struct session *);
 /* Whether the access rules let the session read the set, and this message if there is one. */
 bool queue_may_send(struct hub *, const struct group *set, const struct session *,
                     const struct message *);
+bool queue_selects(struct hub *, const struct subscription *consumer, const struct message *);
 /* Takes the slot's message from its consumer: back into the queue; or, at QoS 2 and once sent, to
  * the dead letters, for which `stored` is needed. */
 weir_status queue_take_back(struct hub *, struct slot *, const struct stored *stored);

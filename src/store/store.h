@@ -57,6 +57,8 @@ uint64_t store_used_bytes(const struct store *);
 weir_status store_admit(struct store *, size_t size_bytes);
 /* The same for what finishes old work, which the limit on disk space must not hold up. */
 weir_status store_admit_urgent(struct store *, size_t size_bytes);
+/* What store_admit would say, memory aside. */
+weir_status store_would_admit(const struct store *, size_t size_bytes);
 struct writer store_begin(struct store *);
 struct record store_end(struct store *, enum record_type, const struct writer *, bool is_last);
 

@@ -128,18 +128,23 @@ void tail_roll_if_due(struct store *store, size_t coming_bytes)
         roll(store);
 }
 
-static weir_status admit(struct store *store, size_t size_bytes, bool is_urgent)
+weir_status store_would_admit(const struct store *store, size_t size_bytes)
 {
     if (store->committer.failures > 0)
         return WEIR_IO;
+    /* With no spare to be had, half of this segment is kept for the records of draining. */
+    bool is_full = store->used_bytes + size_bytes > store_capacity_bytes(store) ||
+                   (store->spare.has_failed &&
+                    store->tail.active->end + size_bytes > store->segment_bytes / 2);
+    return is_full ? WEIR_NO_SPACE : WEIR_OK;
+}
+
+static weir_status admit(struct store *store, size_t size_bytes, bool is_urgent)
+{
+    weir_status status = store_would_admit(store, size_bytes);
+    if (status == WEIR_IO || (status != WEIR_OK && !is_urgent))
+        return status;
     tail_roll_if_due(store, size_bytes);
-    if (!is_urgent) {
-        /* With no spare to be had, half of this segment is kept for the records of draining. */
-        if (store->used_bytes + size_bytes > store_capacity_bytes(store) ||
-            (store->spare.has_failed &&
-             store->tail.active->end + size_bytes > store->segment_bytes / 2))
-            return WEIR_NO_SPACE;
-    }
     if (!make_room(store, size_bytes, is_urgent))
         return WEIR_NO_MEMORY;
     committer_notice(store);

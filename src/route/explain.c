@@ -1,0 +1,214 @@
+#include "route/explain.h"
+
+#include "base/fault.h"
+#include "route/inbound.h"
+#include "route/plan.h"
+
+enum {
+    LISTED_MAX = 50 /* of a copy's subscribers, and of the rules whose filters do not match */
+};
+
+struct explainer {
+    struct plan plan;
+    struct tracer tracer;
+    explain_visitor *visit;
+    void *context;
+    size_t listed;
+};
+
+static struct explainer *explainer_of(struct plan *plan)
+{
+    return OWNER_OF(plan, struct explainer, plan);
+}
+
+static void tell(struct plan *plan, const char *stage, span subject, span outcome)
+{
+    struct explain_step step = {0, stage, subject, outcome};
+    for (const struct copy *copy = plan->copy; copy && copy->parent; copy = copy->parent)
+        step.depth++;
+    explainer_of(plan)->visit(explainer_of(plan)->context, &step);
+}
+
+/* As the configuration spells it. */
+static span spell(struct plan *plan, span topic)
+{
+    char *spelt = arena_alloc(&plan->router->scratch, topic.size);
+    if (spelt)
+        syntax_swap(&plan->router->hub.config.syntax, topic, spelt);
+    return (span){spelt ? spelt : topic.data, topic.size};
+}
+
+static void tell_rule(struct plan *plan, const struct rule *rule, const char *outcome)
+{
+    tell(plan, rule->queue ? "queue" : "divert",
+         span_of(rule->queue ? rule->queue->config->name : rule->divert->name), span_of(outcome));
+}
+
+static void tell_rest(struct plan *plan, const char *stage, const char *what)
+{
+    size_t listed = explainer_of(plan)->listed;
+    weir_fault text;
+    fault_set(&text, WEIR_OK, "%zu more %s", listed - LISTED_MAX, what);
+    if (listed > LISTED_MAX)
+        tell(plan, stage, SPAN("..."), span_of(text.text));
+    explainer_of(plan)->listed = 0;
+}
+
+static void begin_copy(struct plan *plan)
+{
+    const struct router *router = plan->router;
+    const struct copy *copy = plan->copy;
+    const struct message *message = copy->message;
+    if (copy->parent) {
+        weir_fault text;
+        fault_set(&text, WEIR_OK, "made by divert %s", copy->divert->divert->name);
+        tell(plan, "copy", spell(plan, message->topic), span_of(text.text));
+        struct property property;
+        for (struct reader reader = reader_of(message->properties);
+             property_read(&reader, &property);) {
+            if (property.id == PROPERTY_USER)
+                tell(plan, "property", property.name, property.value);
+        }
+        if (!span_equal(message->payload, copy->parent->message->payload))
+            tell(plan, "payload", SPAN("transformed"), message->payload);
+        return;
+    }
+    for (size_t i = router->rule_count; i-- > 0;) {
+        const struct rule *rule = &router->all_rules[i];
+        if (!filter_matches(rule->intake->filter, message->topic, NULL) &&
+            explainer_of(plan)->listed++ < LISTED_MAX)
+            tell_rule(plan, rule, "no: its filter does not match");
+    }
+    tell_rest(plan, "divert", "diverts and queues whose filters do not match");
+}
+
+static void tell_subscriber(struct plan *plan, const struct subscription *subscription,
+                            const char *objection)
+{
+    const struct session *session = subscription->session;
+    bool is_kept = (subscription->interest.options & OPTION_QOS) && plan->copy->message->qos;
+    const char *outcome = objection          ? objection
+                          : session->channel ? "gets it"
+                          : is_kept          ? "is away, and has it kept"
+                                             : "no: it is away, and QoS 0 is not kept";
+    if (explainer_of(plan)->listed++ < LISTED_MAX)
+        tell(plan, "subscriber", session->identity.client_id, span_of(outcome));
+}
+
+static void tell_set(struct plan *plan, const struct group *set)
+{
+    weir_fault text;
+    fault_set(&text, WEIR_OK, "stores it, behind %llu others",
+              (unsigned long long)set->backlog->count);
+    tell(plan, "queue", span_of(set->backlog->name), span_of(text.text));
+    LIST_EACH (node, &set->members) {
+        const struct subscription *consumer = OWNER_OF(node, struct subscription, interest.ring);
+        const struct session *session = consumer->session;
+        const struct carrier *carrier = session->flow->carrier;
+        if (carrier)
+            tell(plan, "bridge", span_of(carrier->name),
+                 session->channel ? SPAN("is up, and sends it in its turn")
+                                  : SPAN("is down, so it waits in the queue"));
+        else if (explainer_of(plan)->listed++ < LISTED_MAX)
+            tell(plan, "consumer", session->identity.client_id,
+                 queue_selects(&plan->router->hub, consumer, plan->copy->message)
+                     ? SPAN("may get it, by turns")
+                     : SPAN("no: its selector, or the acl, passes it over"));
+    }
+}
+
+static void end_copy(struct plan *plan)
+{
+    const struct copy *copy = plan->copy;
+    for (uint32_t i = 0; i < copy->target_count; i++)
+        tell_set(
+            plan,
+            ((struct target *)plan->router->targets.items)[copy->first_target + i].backlog->owner);
+    tell_rest(plan, "subscriber", "subscribers and consumers");
+    if (copy->retained)
+        tell(plan, "retained", spell(plan, copy->message->topic),
+             copy->message->payload.size ? SPAN("is set") : SPAN("is cleared"));
+}
+
+/* Returns whether the publish gets as far as routing. */
+static bool explain_entry(struct plan *plan, const struct explain_request *request,
+                          struct message *message)
+{
+    struct router *router = plan->router;
+    const struct publish publish = {.topic = request->topic,
+                                    .payload = request->payload,
+                                    .properties.bytes = request->properties,
+                                    .qos = request->qos,
+                                    .retain = request->retain};
+    const struct identity identity = {request->username, request->client_id};
+    weir_fault text;
+    const char *why = syntax_check_name(request->syntax, request->topic);
+    if (why) {
+        fault_set(&text, WEIR_OK, "refused: the topic %s", why);
+        tell(plan, "result", request->topic, span_of(text.text));
+        return false;
+    }
+    if (inbound_read(router, &identity, request->syntax, &publish, message,
+                     &(struct packet_fault){0})) {
+        plan_refuse_for_memory(plan);
+        return false;
+    }
+    fault_set(&text, WEIR_OK, "is %.*s in the mqtt syntax", SPAN_ARG(message->topic));
+    tell(plan, "topic", request->topic, span_of(text.text));
+
+    struct acl_verdict verdict = {true, ACL_NO_RULE};
+    bool is_permitted = inbound_judge(router, message, &verdict, &text) == REASON_SUCCESS;
+    if (is_permitted && verdict.rule == ACL_NO_RULE)
+        fault_set(&text, WEIR_OK, "allowed: there is no acl");
+    else if (is_permitted)
+        fault_set(&text, WEIR_OK, "allowed by acl[%d]", verdict.rule);
+    else
+        fault_set(&text, WEIR_OK, "refused: %s", text.text);
+    tell(plan, is_permitted ? "access" : "result",
+         request->username.size ? request->username : SPAN("anonymous"), span_of(text.text));
+    return is_permitted;
+}
+
+static void tell_result(struct plan *plan)
+{
+    const struct router *router = plan->router;
+    weir_fault text;
+    if (plan->refusal)
+        fault_set(&text, WEIR_OK, "refused, for %s %.*s", plan->culprit_kind,
+                  SPAN_ARG(plan->culprit));
+    else
+        fault_set(&text, WEIR_OK, "accepted; queues: %lu, subscribers: %lu",
+                  (unsigned long)router->targets.count, (unsigned long)router->recipients.count);
+    plan->copy = NULL;
+    tell(plan, "result", spell(plan, plan->first.message->topic), span_of(text.text));
+}
+
+weir_status router_explain(struct router *router, const struct explain_request *request,
+                           explain_visitor *visit, void *context, weir_fault *fault)
+{
+    struct hub *hub = &router->hub;
+    struct message message;
+    const struct origin origin = {0};
+    struct explainer explainer = {
+        .plan = {.router = router, .origin = &origin, .first.message = &message},
+        .tracer = {begin_copy, tell_rule, tell_subscriber, end_copy},
+        .visit = visit,
+        .context = context};
+    struct plan *plan = &explainer.plan;
+    plan->last = &plan->first;
+    plan->tracer = &explainer.tracer;
+    if (!explain_entry(plan, request, &message))
+        return plan->refusal ? fault_set(fault, WEIR_NO_MEMORY, "memory is full") : WEIR_OK;
+
+    uint64_t counters[COUNTER_COUNT];
+    memcpy(counters, hub->loop.counters, sizeof counters);
+    plan_all(plan);
+    memcpy(hub->loop.counters, counters, sizeof counters);
+    plan_check_room(plan);
+    for (const struct copy *copy = &plan->first; copy; copy = copy->next) {
+        if (copy->retained)
+            retained_conclude(hub, copy->retained);
+    }
+    tell_result(plan);
+    return WEIR_OK;
+}
