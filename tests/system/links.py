@@ -1,0 +1,85 @@
+"""What can stand at the other end of a bridge, or in its way. All of it is on loopback."""
+import contextlib
+import random
+import select
+import socket
+import threading
+
+import harness
+from harness import codec
+from harness.client import PATIENCE_S
+
+
+def state_topic(bridge):
+    return f"$SYS/broker/connection/{bridge}/state"
+
+
+def wait_for_state(weir, bridge, state):
+    client = weir.connect()
+    client.subscribe(state_topic(bridge))
+    while int(client.message().payload) != state:
+        pass
+    client.close()
+
+
+class Server:
+    def __init__(self, test):
+        self.socket = socket.create_server(("127.0.0.1", 0))
+        self.port = self.socket.getsockname()[1]
+        self.url = f"mqtt://127.0.0.1:{self.port}"
+        self.test = test
+        test.addCleanup(self.socket.close)
+
+    def accept(self):
+        self.socket.settimeout(PATIENCE_S)
+        connection, _ = self.socket.accept()
+        connection.settimeout(PATIENCE_S)
+        self.test.addCleanup(connection.close)
+        return connection
+
+    def greet(self, connection=None, reason=0, **fields):
+        """Answers the next CONNECT, and gives a Client whose `greeting` it is."""
+        peer = harness.Client(connection or self.accept())
+        self.test.addCleanup(peer.close)
+        peer.greeting = peer.expect(codec.CONNECT)
+        peer.version = peer.greeting.version
+        peer.send(codec.connack(peer.version, reason, **fields))
+        return peer
+
+
+class Relay(Server):
+    """Passes one connection at a time on to `address`, and cuts it after a random number of bytes,
+    so nearly always within a packet."""
+
+    def __init__(self, test, address, most_bytes):
+        super().__init__(test)
+        self.address, self.most_bytes = address, most_bytes
+        self.cuts = self.sent_bytes = 0
+        self._random = random.Random(1)
+        thread = threading.Thread(target=self._serve, daemon=True)
+        thread.start()
+        test.addCleanup(thread.join)
+        test.addCleanup(self.socket.shutdown, socket.SHUT_RDWR)
+
+    def _serve(self):
+        while True:
+            try:
+                near, _ = self.socket.accept()
+            except OSError:
+                return
+            with contextlib.suppress(OSError), near, socket.create_connection(self.address) as far:
+                self._carry(near, far)
+
+    def _carry(self, near, far):
+        for end in near, far:
+            end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        left = self._random.randrange(1, self.most_bytes)
+        while left > 0:
+            source = select.select([near, far], [], [])[0][-1]
+            data = source.recv(min(left, 65536))
+            if not data:
+                return
+            (far if source is near else near).sendall(data)
+            self.sent_bytes += len(data) if source is near else 0
+            left -= len(data)
+        self.cuts += 1

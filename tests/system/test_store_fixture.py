@@ -1,0 +1,110 @@
+"""A store that format version 1 wrote must always open whole.
+
+To write the fixture of a new version: test_store_fixture.py --make FOLDER
+"""
+import shutil
+import sys
+from pathlib import Path
+
+import harness
+from harness import codec
+from links import Server
+from traffic import numbers, publish_all, subscriber, texts
+
+PROPERTIES = {"content_type": "text/plain", "response_topic": "reply/here",
+              "user": [("unit", "C")]}
+MARK = {"user": {"weir-id": "edge:1f:7"}}
+JOBS = 400
+
+
+def configuration(upstream):
+    return {"max_disk": "1MB", "listeners": [{}, {"syntax": "activemq"}],
+            "queues": [{"name": "jobs", "topic": "jobs", "application_sets": ["all", "picky"]}],
+            "bridges": [{"name": "up", "topic": "site/#", "url": upstream.url}]}
+
+
+class Maker(harness.TestCase):
+    def make(self, folder):
+        upstream = Server(self)
+        weir = self.weir(configuration(upstream))
+        publisher = weir.connect("sensor", durable=True)
+        publish_all(publisher, "jobs", range(JOBS))
+        picky = subscriber(weir, "$queue/jobs/picky", selector="payload % 10 <> 0")
+        picky.messages(JOBS - JOBS // 10)
+        picky.disconnect()
+
+        publisher.publish("state/kept", "on", qos=1, retain=True, properties=PROPERTIES)
+        publisher.publish("state/cleared", "off", qos=1, retain=True)
+        publisher.publish("state/cleared", qos=1, retain=True)
+
+        reader = subscriber(weir, "temp.*", "gone", qos=2, selector="payload > 30", listener=1,
+                            client_id="reader", durable=True, auto_ack=False)
+        reader.unsubscribe("gone")
+        for value, qos in (31, 2), (32, 2), (33, 1):
+            publisher.publish("temp/a", str(value), qos=qos)
+        reader.ack(codec.PUBREC, reader.messages(3)[0].id)
+        reader.expect(codec.PUBREL)
+        reader.disconnect()
+        publisher.expect(codec.PUBREC, publisher.send_publish("temp/a", "34", qos=2, id=77))
+        weir.connect("edge").publish("temp/a", "35", qos=1, properties=MARK)
+
+        publish_all(publisher, "site/a", range(3))
+        upstream.greet().expect(codec.PUBLISH)
+        weir.connect("valve", will={"topic": "state/will", "payload": "gone", "retain": True})
+        publisher.publish("state/kept", "on", qos=1, retain=True, properties=PROPERTIES)
+        weir.kill()
+        shutil.copytree(weir.folder / "data", folder,
+                        ignore=shutil.ignore_patterns("lock", "*.sock"))
+
+
+class Version1(harness.TestCase):
+    def setUp(self):
+        self.upstream = Server(self)
+        self.broker = self.weir(configuration(self.upstream), start=False)
+        shutil.copytree(Path(__file__).with_name("store-v1"), self.broker.folder / "data")
+        self.broker.start()
+        self.assertNotRegex(self.broker.log(), "(warning|error): store")
+
+    def test_queues(self):
+        for name, expected in ("all", range(JOBS)), ("picky", range(0, JOBS, 10)):
+            self.assertIn(f"jobs/{name} holds {len(expected)} messages", self.broker.log())
+            consumer = subscriber(self.broker, f"$queue/jobs/{name}")
+            self.assertEqual(numbers(consumer.messages(len(expected))), list(expected))
+
+    def test_retained_messages_and_wills(self):
+        client = subscriber(self.broker, "state/#")
+        found = {message.topic: message for message in client.messages(2) + client.drain()}
+        self.assertEqual({topic: message.payload for topic, message in found.items()},
+                         {"state/kept": b"on", "state/will": b"gone"})
+        self.assertEqual(found["state/kept"].properties, PROPERTIES)
+
+    def test_sessions(self):
+        publisher = self.broker.connect("sensor", durable=True)
+        publisher.publish("temp/a", "34", qos=2, id=77, dup=True)
+        self.broker.connect("edge").publish("temp/a", "35", qos=1, properties=MARK)
+        for topic, value in ("temp/a", "20"), ("gone", "40"), ("temp/b", "36"):
+            publisher.publish(topic, value, qos=1)
+
+        reader = self.broker.connect("reader", durable=True, auto_ack=False)
+        self.assertEqual(reader.receive().type, codec.PUBREL)
+        self.assertEqual([(message.id, int(message.payload), message.qos, message.dup)
+                          for message in reader.messages(5)],
+                         [(2, 32, 2, True), (3, 33, 1, True), (4, 34, 2, False), (5, 35, 1, False),
+                          (6, 36, 1, False)])
+
+    def test_the_bridge(self):
+        peer = self.upstream.greet(session_present=True)
+        self.assertFalse(peer.greeting.clean)
+        resent = peer.messages(3)
+        self.assertEqual(texts(resent), ["0", "1", "2"])
+        self.assertTrue(all(message.dup for message in resent))
+
+
+if __name__ == "__main__":
+    if sys.argv[1:2] == ["--make"]:
+        maker = Maker()
+        maker._logs = []
+        maker.make(sys.argv[2])
+        maker.doCleanups()
+    else:
+        harness.main()
