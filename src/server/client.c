@@ -5,6 +5,10 @@
 #include "base/utf8.h"
 #include "route/inbound.h"
 
+enum {
+    LINGER_MS = 500
+};
+
 span client_reason_string(const struct client *client, const char *why, size_t packet_bytes,
                           char buffer[sizeof(weir_fault) + 3])
 {
@@ -48,7 +52,9 @@ void client_close(struct hub *hub, struct client *client, weir_log_level level, 
                       SPAN_ARG(session->identity.client_id), peer, why);
     }
     /* No DISCONNECT may precede the CONNACK [MQTT-3.14.0-1]. */
-    if (session && reason && channel->version == MQTT_5 && !(channel->pauses & PAUSE_COMMIT))
+    bool is_told =
+        session && reason && channel->version == MQTT_5 && !(channel->pauses & PAUSE_COMMIT);
+    if (is_told)
         send_disconnect(hub, client, reason, why);
     channel_close(hub, channel);
     if (!session) {
@@ -56,6 +62,12 @@ void client_close(struct hub *hub, struct client *client, weir_log_level level, 
         return;
     }
     loop_cancel(&hub->loop, &client->timer);
+    /* With these two, it is in the middle of sending. */
+    if (is_told &&
+        (reason == REASON_PACKET_TOO_LARGE || reason == REASON_RECEIVE_MAXIMUM_EXCEEDED)) {
+        channel_linger(hub, channel);
+        loop_after(&hub->loop, &client->timer, LINGER_MS);
+    }
     publish_forget_aliases(hub, client);
     client->session = NULL;
     server_of(hub)->accepted_count--;
@@ -151,6 +163,7 @@ static void handle_broken(struct hub *hub, struct channel *channel, uint8_t reas
 
 static void handle_closed(struct hub *hub, struct channel *channel)
 {
+    loop_cancel(&hub->loop, &client_of(channel)->timer);
     server_of(hub)->client_count--;
     heap_free(hub->loop.heap, client_of(channel));
 }
@@ -162,7 +175,9 @@ static void check_silence(struct loop *loop, struct timer *timer)
     struct client *client = OWNER_OF(timer, struct client, timer);
     uint32_t allowed_ms = client->keepalive_s * 1500U; /* [MQTT-3.1.2-22] */
     uint32_t silence_ms = channel_silence_ms(hub, &client->channel);
-    if (!client->session)
+    if (client->channel.is_closing)
+        channel_close(hub, &client->channel);
+    else if (!client->session)
         client_close(hub, client, WEIR_LOG_WARNING, 0, "it did not log in within connect_timeout");
     else if (silence_ms >= allowed_ms)
         client_close(hub, client, WEIR_LOG_WARNING, REASON_KEEPALIVE_TIMEOUT,

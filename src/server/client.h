@@ -15,7 +15,7 @@ struct client {
         struct login *login; /* until then */
         span *aliases;       /* afterwards, once it has set one */
     };
-    struct timer timer; /* for CONNECT to arrive, and then for keepalive */
+    struct timer timer; /* for CONNECT to arrive, then for keepalive, then for lingering */
     uint16_t keepalive_s;
     bool wants_reason_strings;
 };

@@ -7,6 +7,7 @@
 #include "server/client.h"
 
 enum {
+    TLS_HANDSHAKE_RECORD = 22, /* as a first byte, a CONNECT with the wrong flags */
     WINDOW_MAX = 8192,
     MEMORY_PER_SLOT_BYTES = 1024,
     ASSIGNED_ID_BYTES = sizeof "weir0123456789abcdef",
@@ -305,6 +306,10 @@ void connect_handle(struct hub *hub, struct client *client, const struct frame *
     struct packet_fault fault = {REASON_PROTOCOL_ERROR, "packet type", "must be CONNECT first", 0};
     bool is_valid = frame->type == PACKET_CONNECT && connect_parse(frame, &connect, &fault);
     channel->version = connect.version;
+    if (!is_valid && (frame->type << 4 | frame->flags) == TLS_HANDSHAKE_RECORD) {
+        connect_refuse(hub, client, REASON_MALFORMED, "it speaks TLS, and this listener does not");
+        return;
+    }
     if (!is_valid) { /* [MQTT-3.1.0-1] */
         channel_reject(hub, channel, frame, &fault);
         return;

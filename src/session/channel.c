@@ -73,7 +73,9 @@ static void run_task(struct loop *loop, struct task *task)
 {
     struct hub *hub = hub_of(loop);
     struct channel *channel = OWNER_OF(task, struct channel, task);
-    if (channel->is_closing) {
+    if (channel->is_lingering && !channel->failure) {
+        write_output(hub, channel);
+    } else if (channel->is_closing) {
         finish_close(hub, channel);
     } else if (channel->failure) {
         if (channel->is_hanging_up && channel->held.last && store_failures(hub->store) == 0)
@@ -81,6 +83,8 @@ static void run_task(struct loop *loop, struct task *task)
         weir_fault fault = {"Weir refused a publish, and closing is the only way to say so"};
         if (channel->failure == WEIR_NO_SPACE)
             fault = (weir_fault){"the store can keep nothing more for it"};
+        else if (channel->is_too_narrow)
+            fault = (weir_fault){"its maximum packet size is too small for an answer that is due"};
         else if (!channel->is_hanging_up)
             link_explain(&channel->link, channel->failure, &fault);
         bool is_ours = channel->failure == WEIR_NO_MEMORY || channel->failure == WEIR_NO_SPACE;
@@ -94,12 +98,25 @@ static void run_task(struct loop *loop, struct task *task)
     }
 }
 
+static void discard_input(struct hub *hub, struct channel *channel)
+{
+    weir_status status =
+        link_read(&hub->loop, &channel->link, hub->input, hub->input_bytes, &(size_t){0});
+    if (status != WEIR_OK && status != WEIR_AGAIN)
+        channel_close(hub, channel);
+    else if (channel->is_blocked)
+        write_output(hub, channel);
+}
+
 static void handle_events(struct loop *loop, struct watcher *watcher, unsigned events)
 {
     struct hub *hub = hub_of(loop);
     struct channel *channel = OWNER_OF(watcher, struct channel, link.watcher);
-    if (channel->is_closing || channel->failure)
+    if (channel->is_closing || channel->failure) {
+        if (channel->is_lingering)
+            discard_input(hub, channel);
         return;
+    }
     /* A layer may need either direction to move the other. */
     bool is_any = channel->link.layers || (events & WEIR_HANGUP);
     if (!channel->pauses && !channel->is_resuming && (is_any || (events & WEIR_READABLE)))
@@ -125,7 +142,15 @@ void channel_open(struct channel *channel, const struct channel_owner *owner,
 void channel_close(struct hub *hub, struct channel *channel)
 {
     channel->is_closing = true;
+    channel->is_lingering = false;
     loop_defer(&hub->loop, &channel->task);
+}
+
+void channel_linger(struct hub *hub, struct channel *channel)
+{
+    channel_close(hub, channel);
+    channel->is_lingering = true;
+    list_remove(&channel->waiting); /* nothing may follow a DISCONNECT [MQTT-3.14.4-1] */
 }
 
 void channel_fail(struct hub *hub, struct channel *channel, weir_status status)
@@ -232,6 +257,11 @@ char *channel_reserve_slowly(struct hub *hub, struct channel *channel, size_t si
 
 struct writer channel_writer(struct hub *hub, struct channel *channel, size_t size, uint64_t commit)
 {
+    if (size > channel->max_output_bytes) { /* [MQTT-3.1.2-24] */
+        channel->is_too_narrow = true;
+        channel_fail(hub, channel, WEIR_LIMIT);
+        return (struct writer){0};
+    }
     struct writer writer = {channel_reserve(hub, channel, size, commit, true), 0};
     if (!writer.buffer)
         channel_fail(hub, channel, WEIR_NO_MEMORY);

@@ -54,6 +54,8 @@ struct channel {
     bool is_blocked : 1; /* the last write was short */
     bool is_closing : 1;
     bool is_hanging_up : 1;
+    bool is_lingering : 1;
+    bool is_too_narrow : 1; /* for a packet that the protocol cannot do without */
     bool is_resuming : 1;
     bool is_stranger : 1; /* the peer has not logged in */
     bool has_stored : 1;  /* its last input went to the store, so its next probably will */
@@ -66,6 +68,9 @@ void channel_open(struct channel *, const struct channel_owner *, const struct s
                   uint32_t max_input_bytes);
 /* Handles no more input. What is not held gets one chance to be sent; then `closed` is called. */
 void channel_close(struct hub *, struct channel *);
+/* Likewise, but input is thrown away until the peer closes or channel_close is called. A peer that
+ * is still sending would otherwise meet a reset before it had read why. */
+void channel_linger(struct hub *, struct channel *);
 /* Has `broken` called soon. */
 void channel_fail(struct hub *, struct channel *, weir_status);
 /* Refuses a publish before MQTT 5: the same, once what was accepted has been acknowledged. */
