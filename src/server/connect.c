@@ -129,6 +129,8 @@ static const char *check_session(struct hub *hub, const struct arrival *arrival,
         return "max_connections is reached";
     if (is_new && (store_failures(hub->store) > 0 || (!old && !entry_has_room(hub->store, 0))))
         return "the store cannot keep another session";
+    if (is_new && !(old && old->is_durable) && !hub_can_keep_more(hub))
+        return "memory is too full for another lasting session";
     return NULL;
 }
 

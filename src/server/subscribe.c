@@ -16,6 +16,9 @@ static uint8_t permit(struct hub *hub, struct session *session, const struct req
         (store_failures(hub->store) > 0 || !entry_has_room(hub->store, request->text.size)) &&
         !subscription_find(hub, session, request))
         return refuse(fault, REASON_QUOTA_EXCEEDED, "the store cannot keep another subscription");
+    if (session->is_durable && !hub_can_keep_more(hub) && !subscription_find(hub, session, request))
+        return refuse(fault, REASON_QUOTA_EXCEEDED,
+                      "memory is too full for another lasting subscription");
     if (request->set) {
         if (!queue_may_send(hub, request->set, session, NULL))
             return refuse(fault, REASON_NOT_AUTHORIZED, "the acl does not let it read this queue");

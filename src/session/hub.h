@@ -53,6 +53,12 @@ static inline bool hub_is_tight(const struct hub *hub)
     return heap_room_bytes(hub->loop.heap) < heap_size_bytes(hub->loop.heap) / 4;
 }
 
+/* What outlives its connection, and even a restart, must leave room for clients to come and go. */
+static inline bool hub_can_keep_more(const struct hub *hub)
+{
+    return heap_room_bytes(hub->loop.heap) > heap_size_bytes(hub->loop.heap) / 8;
+}
+
 /* Sets up all but the loop, the configuration and the store. */
 weir_status hub_init(struct hub *);
 void hub_release(struct hub *);

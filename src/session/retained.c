@@ -2,10 +2,6 @@
 
 #include "session/queue.h"
 
-enum {
-    ROOM_LEFT_DIVISOR = 8 /* new topics are refused while only this part of memory is free */
-};
-
 struct retained {
     struct entry entry;
     struct tree_node *node;
@@ -71,7 +67,6 @@ size_t retained_record_bytes(const struct message *message)
 weir_status retained_prepare(struct hub *hub, const struct message *message,
                              struct retained **prepared)
 {
-    struct heap *heap = hub->loop.heap;
     struct retained *retained = find(hub, message->topic);
     *prepared = NULL;
     if (retained ? retained->is_own : message->payload.size == 0)
@@ -81,7 +76,7 @@ weir_status retained_prepare(struct hub *hub, const struct message *message,
     if (message->payload.size > 0 && new_bytes > old_bytes &&
         !entry_has_room(hub->store, new_bytes - old_bytes))
         return WEIR_NO_SPACE;
-    if (!retained && heap_room_bytes(heap) > heap_size_bytes(heap) / ROOM_LEFT_DIVISOR)
+    if (!retained && hub_can_keep_more(hub))
         retained = add(hub, message->topic, 0);
     if (!retained)
         return WEIR_NO_MEMORY;

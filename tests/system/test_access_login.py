@@ -113,6 +113,16 @@ class Login(harness.TestCase):
         self.assert_payloads(weir.connect("c", durable=True, **credentials("ana")).pending(),
                              "private")
 
+    def test_a_user_may_take_up_an_anonymous_session_only_while_it_is_idle(self):
+        weir = self.guarded()
+        anonymous = weir.connect("c", durable=True, listener=1)
+        self.assert_refused(weir, NOT_AUTHORIZED, client_id="c", **credentials("ana"))
+        anonymous.disconnect()
+        ana = weir.connect("c", durable=True, **credentials("ana"))
+        self.assertTrue(ana.connack.session_present)
+        ana.disconnect()
+        self.assert_refused(weir, NOT_AUTHORIZED, client_id="c", listener=1)
+
     def test_an_identifier_is_free_once_its_session_has_ended(self):
         weir = self.guarded()
         weir.connect("c", **credentials("ana")).disconnect()

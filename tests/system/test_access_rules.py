@@ -183,6 +183,16 @@ class Rules(harness.TestCase):
         self.publish_both()
         self.assert_payloads(self.login("ana", "c", durable=True).pending(), *["open"] * 3)
 
+    def test_the_brokers_own_topics_need_a_rule_that_names_them(self):
+        self.start(acl=RULES + [{"user": "ben", "topic": "$SYS/#", "allow": "subscribe"}],
+                   bridges=[{"name": "b", "topic": "up",
+                             "url": f"mqtt://127.0.0.1:{harness.free_port()}"}])
+        state = "$SYS/broker/connection/b/state"
+        self.assertEqual(self.login("root").subscribe(state, "$SYS/#").reasons, [0x87, 0x87])
+        ben = self.login("ben")
+        ben.subscribe(state)
+        self.assertEqual(ben.message().topic, state)
+
     def test_an_empty_list_of_rules_denies_everything(self):
         self.start(acl=[])
         root = self.login("root")
@@ -197,6 +207,9 @@ class Rules(harness.TestCase):
             self.assertGreaterEqual(weir.connect().publish(topic, "x", qos=1).reason, 0x80)
             weir.connect(will={"topic": topic}).disconnect(reason=4)
         self.assertEqual(listener.pending(), [])
+        for name, reason in (("edge", 0), ("other", 0x87)):  # as a Mosquitto bridge does
+            reply = weir.connect(name).publish("$SYS/broker/connection/edge/state", "1", qos=1)
+            self.assertEqual(reply.reason, reason)
 
 
 if __name__ == "__main__":

@@ -28,9 +28,9 @@ class Fairness(harness.TestCase):
         self.resident = self.broker.connect("resident", durable=True)
         self.resident.subscribe("news", qos=1)
 
-    def assert_others_are_served(self, **options):
+    def assert_others_are_served(self, durable=True, **options):
         """A client that was there, and a new one that needs memory for all that it does."""
-        client = self.broker.connect("newcomer", durable=True, **options)
+        client = self.broker.connect("newcomer", durable=durable, **options)
         self.assertEqual(client.subscribe("new/+", qos=1).reasons, [1])
         self.assertEqual(client.publish("news", bytes(100000), qos=1).reason, 0)
         self.assertEqual(len(self.resident.message().payload), 100000)
@@ -126,15 +126,38 @@ class Fairness(harness.TestCase):
         self.assert_dropped(greedy, 0x97)
         self.assert_others_are_served()
 
-    def test_a_client_that_retains_too_much(self):
-        self.start()
-        greedy = self.broker.connect()
-        for batch in range(10):
+    def retain_too_much(self):
+        greedy, batch = self.broker.connect(), 0
+        while True:
+            batch += 1
             for n in range(100):
                 greedy.send_publish(f"{batch}.{n}" + "/x" * 150, "x", qos=1, retain=True)
-            reasons = {greedy.expect(codec.PUBACK).reason for _ in range(100)}
-        self.assertEqual(reasons, {0x97})
-        self.assert_others_are_served()
+            if {greedy.expect(codec.PUBACK).reason for _ in range(100)} == {0x97}:
+                return
+
+    def test_a_client_that_retains_too_much(self):
+        self.start()
+        self.retain_too_much()
+        self.assert_others_are_served(durable=False)
+
+    def test_a_client_that_retains_too_much_leaves_room_for_tls(self):
+        self.start_with_tls()
+        self.retain_too_much()
+        self.assert_others_are_served(durable=False, listener=1, tls=harness.tls_context())
+
+    def test_a_client_that_leaves_a_new_session_at_each_connection(self):
+        self.start()
+        for n in range(10000):
+            greedy = self.broker.connect(f"{n:02000}", durable=True, reason=None)
+            if greedy.connack.reason:
+                break
+            greedy.subscribe(*(f"{n}.{m}" + "/x" * 150 for m in range(1 + n // 20)))
+            greedy.disconnect()
+        self.assertEqual(greedy.connack.reason, 0x97)
+        self.assert_others_are_served(durable=False)
+        self.broker.restart()
+        self.resident = self.broker.connect("resident", durable=True)
+        self.assert_others_are_served(durable=False)
 
     def test_a_client_that_never_reads_its_messages(self):
         self.start()

@@ -1,13 +1,12 @@
 """Clients that are odd but common."""
 import time
+from pathlib import Path
 
 import harness
 from harness import codec
 
 
 class Devices(harness.OneBrokerCase):
-    config = {"connect_timeout": "20s"}
-
     def test_mqtt_3_1_with_a_long_identifier(self):
         self.subscriber("a", qos=2, version=3, client_id="x" * 64, durable=True).disconnect()
         self.connect("old", version=3).publish("a", "x", qos=2)
@@ -23,6 +22,15 @@ class Devices(harness.OneBrokerCase):
             time.sleep(0.02)
         self.assertEqual([client.receive().type for _ in range(3)],
                          [codec.CONNACK, codec.SUBACK, codec.PUBLISH])
+
+    def test_tcp_watches_over_a_client_with_no_keepalive(self):
+        def timer():
+            rows = [line.split() for line in Path("/proc/net/tcp").read_text().splitlines()]
+            return [row[5][:2] for row in rows if [end[-4:] for end in row[1:3]] == ends]
+
+        client = self.connect(keepalive=0)
+        ends = [f"{port:04X}" for port in (self.broker.port, client.socket.getsockname()[1])]
+        harness.wait_until(lambda: timer() == ["02"], "the kernel's keepalive timer")
 
     def test_large_packets_arrive_whole(self):
         client = self.subscriber("a", qos=1)
