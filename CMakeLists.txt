@@ -2,6 +2,8 @@ cmake_minimum_required(VERSION 3.18)
 project(weir VERSION 0.1.0 LANGUAGES C DESCRIPTION "An MQTT broker for embedded Linux gateways")
 
 option(BUILD_TESTING "Build the tests, which need CUnit and Eclipse Paho C" ON)
+option(WEIR_TLS "Support TLS" ON)
+option(WEIR_STATIC "Link the programs with no shared library" OFF)
 option(WEIR_WERROR "Treat warnings as errors" OFF)
 set(WEIR_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
@@ -11,26 +13,23 @@ endif()
 
 include(GNUInstallDirs)
 include(cmake/compiler.cmake)
+include(cmake/libraries.cmake)
+include(cmake/warnings.cmake)
 include(cmake/targets.cmake)
-
-find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)
-pkg_check_modules(WOLFSSL REQUIRED IMPORTED_TARGET wolfssl)
-pkg_check_modules(CJSON REQUIRED IMPORTED_TARGET libcjson)
-pkg_check_modules(XXHASH REQUIRED libxxhash)
-
-if(BUILD_TESTING)
-    enable_testing()
-    pkg_check_modules(CUNIT REQUIRED IMPORTED_TARGET cunit)
-endif()
 
 file(GLOB parts CONFIGURE_DEPENDS src/*/CMakeLists.txt port/*/CMakeLists.txt tools/*/CMakeLists.txt)
 if(BUILD_TESTING)
+    enable_testing()
     file(GLOB tests CONFIGURE_DEPENDS tests/*/CMakeLists.txt tests/unit/*/CMakeLists.txt)
+endif()
+if(CMAKE_CROSSCOMPILING) # Paho is not built for the target
+    list(FILTER tests EXCLUDE REGEX "/tests/interop/CMakeLists.txt$")
 endif()
 foreach(part IN LISTS parts tests)
     get_filename_component(folder ${part} DIRECTORY)
     add_subdirectory(${folder})
 endforeach()
 
+include(cmake/programs.cmake)
 install(DIRECTORY include/weir TYPE INCLUDE)

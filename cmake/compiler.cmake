@@ -1,4 +1,4 @@
-# Language, warnings, optimisation and hardening, for everything in the tree.
+# Language, optimisation and hardening, for everything in the tree.
 
 set(CMAKE_C_STANDARD 11)
 set(CMAKE_C_STANDARD_REQUIRED ON)
@@ -25,8 +25,6 @@ if(NOT DEFINED CMAKE_INTERPROCEDURAL_OPTIMIZATION AND NOT WEIR_SANITIZE)
 endif()
 
 add_compile_options(
-    -Wall -Wextra -Wpedantic -Wconversion -Wshadow -Wformat=2 -Wundef -Wvla -Wwrite-strings
-    -Wstrict-prototypes -Wmissing-prototypes -Wimplicit-fallthrough
     -fstack-protector-strong -ffunction-sections -fdata-sections
     -fmacro-prefix-map=${PROJECT_SOURCE_DIR}/=)
 add_link_options(LINKER:--gc-sections,--as-needed,-z,relro,-z,now)
@@ -35,10 +33,6 @@ include(CheckLinkerFlag)
 check_linker_flag(C "LINKER:--fatal-warnings,-z,pack-relative-relocs" WEIR_HAS_PACKED_RELOCATIONS)
 if(WEIR_HAS_PACKED_RELOCATIONS)
     add_link_options(LINKER:-z,pack-relative-relocs)
-endif()
-
-if(WEIR_WERROR)
-    add_compile_options(-Werror)
 endif()
 
 if(WEIR_SANITIZE)

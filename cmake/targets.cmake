@@ -11,6 +11,8 @@ function(weir_module name)
     endforeach()
 endfunction()
 
+add_custom_target(unit-tests)
+
 # weir_test(NAME SOURCES ... USES ...): a CUnit program test_NAME, run from its source folder.
 function(weir_test name)
     cmake_parse_arguments(ARG "" "" "SOURCES;USES" ${ARGN})
@@ -19,4 +21,8 @@ function(weir_test name)
     target_compile_definitions(test_${name} PRIVATE _GNU_SOURCE)
     add_test(NAME ${name} COMMAND test_${name} WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
     set_tests_properties(${name} PROPERTIES TIMEOUT 300)
+    if(CMAKE_CURRENT_SOURCE_DIR MATCHES "/tests/unit/[^/]+$")
+        add_dependencies(unit-tests test_${name})
+        set_tests_properties(${name} PROPERTIES LABELS unit)
+    endif()
 endfunction()

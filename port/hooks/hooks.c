@@ -106,7 +106,7 @@ void hooks_lend(weir_port *port, weir_allocator *allocator)
         lent.is_used_by_wolfssl = false;
     }
     pthread_once(&cjson_once, hook_cjson);
-    if (port && port->uses_tls) /* only then, for it makes 400 KB resident */
+    if (WEIR_TLS && port && port->uses_tls) /* only then, for it makes 400 KB resident */
         pthread_once(&wolfssl_once, hook_wolfssl);
     lent.port = port;
     lent.allocator = allocator;

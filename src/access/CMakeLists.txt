@@ -1,1 +1,1 @@
-weir_module(access SOURCES acl.c passwords.c USES weir_topic PkgConfig::WOLFSSL)
+weir_module(access SOURCES acl.c passwords.c USES weir_topic wolfssl)

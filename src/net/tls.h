@@ -6,8 +6,10 @@
 
 enum {
     TLS_RECORD_BYTES = 16 * 1024,
-    TLS_SESSION_BYTES = 80 * 1024,    /* about what one holds, with a record half read */
-    TLS_HANDSHAKE_BYTES = 128 * 1024, /* about what one holds between its steps */
+    /* About what one holds with a record half read, and between the steps of its handshake. That
+     * depends on how wolfSSL was built. */
+    TLS_SESSION_BYTES = WEIR_TLS_SESSION_KB * 1024,
+    TLS_HANDSHAKE_BYTES = WEIR_TLS_HANDSHAKE_KB * 1024,
 };
 
 /* Certificates, keys and authorities, as read from their files. */

@@ -1,2 +1,2 @@
 weir_test(json_reader SOURCES reader.c USES weir_json)
-weir_test(json_against_cjson SOURCES against_cjson.c USES weir_json PkgConfig::CJSON)
+weir_test(json_against_cjson SOURCES against_cjson.c USES weir_json cjson)

@@ -1,5 +1,5 @@
 /* Random documents, whole and damaged, read by both this reader and cJSON. */
-#include <cjson/cJSON.h>
+#include <cJSON.h>
 #include <regex.h>
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,4 +1,4 @@
-#include <cjson/cJSON.h>
+#include <cJSON.h>
 #include <stdio.h>
 
 #include "support/suite.h"

@@ -1,0 +1,74 @@
+# The targets wolfssl, cjson, xxhash and cunit. Each is the system's library, unless
+# WEIR_<NAME>_SOURCE names a source tree to build it from.
+
+foreach(name IN ITEMS WOLFSSL CJSON XXHASH CUNIT)
+    set(WEIR_${name}_SOURCE "" CACHE PATH "A source tree to build in place of the system's library")
+endforeach()
+
+# use_system_library(NAME MODULE): the library that pkg-config knows as MODULE.
+function(use_system_library name module)
+    find_package(PkgConfig REQUIRED)
+    pkg_check_modules(system_${name} REQUIRED IMPORTED_TARGET ${module})
+    add_library(${name} INTERFACE)
+    target_link_libraries(${name} INTERFACE PkgConfig::system_${name})
+endfunction()
+
+# build_library(NAME TREE HEADERS SOURCE...): HEADERS and the sources are relative to TREE.
+function(build_library name tree headers)
+    list(TRANSFORM ARGN PREPEND ${tree}/)
+    add_library(${name} STATIC ${ARGN})
+    target_include_directories(${name} SYSTEM PUBLIC ${tree}/${headers})
+    target_compile_options(${name} PRIVATE -Os)
+    set_target_properties(${name} PROPERTIES C_EXTENSIONS ON INTERPROCEDURAL_OPTIMIZATION OFF)
+endfunction()
+
+function(build_lean_wolfssl tree)
+    set(tls crl internal keys ssl tls tls13 wolfio)
+    set(crypto aes asn chacha coding cryptocb curve25519 ecc ed25519 error fe_low_mem fe_operations
+        ge_low_mem hash hmac kdf logging memory poly1305 pwdbased random rsa sha sha256 sha512
+        sp_c32 sp_c64 sp_int wc_encrypt wc_port wolfmath)
+    list(TRANSFORM tls REPLACE ".+" "src/\\0.c")
+    list(TRANSFORM crypto REPLACE ".+" "wolfcrypt/src/\\0.c")
+    build_library(wolfssl ${tree} . ${tls} ${crypto})
+    foreach(hot IN ITEMS chacha poly1305 sp_c64 sp_c32)
+        set_property(SOURCE ${tree}/wolfcrypt/src/${hot}.c PROPERTY COMPILE_OPTIONS -O2)
+    endforeach()
+
+    # In place of the options.h that wolfSSL's own build would write.
+    set(made ${PROJECT_BINARY_DIR}/lean_wolfssl)
+    file(CONFIGURE OUTPUT ${made}/wolfssl/options.h
+         CONTENT "#include <wolfssl/wolfcrypt/settings.h>\n")
+    target_include_directories(wolfssl SYSTEM BEFORE PUBLIC
+        ${made} ${PROJECT_SOURCE_DIR}/port/lean_wolfssl)
+    target_compile_definitions(wolfssl PUBLIC WOLFSSL_USER_SETTINGS)
+endfunction()
+
+# What one connection holds with a record half read, and between the steps of its handshake.
+if(WEIR_WOLFSSL_SOURCE)
+    build_lean_wolfssl(${WEIR_WOLFSSL_SOURCE})
+    target_compile_definitions(wolfssl INTERFACE WEIR_TLS_SESSION_KB=20 WEIR_TLS_HANDSHAKE_KB=32)
+else()
+    use_system_library(wolfssl wolfssl)
+    target_compile_definitions(wolfssl INTERFACE WEIR_TLS_SESSION_KB=80 WEIR_TLS_HANDSHAKE_KB=128)
+endif()
+
+if(WEIR_CJSON_SOURCE)
+    build_library(cjson ${WEIR_CJSON_SOURCE} . cJSON.c)
+else()
+    use_system_library(cjson libcjson)
+endif()
+
+find_path(WEIR_XXHASH_HEADERS xxhash.h HINTS ${WEIR_XXHASH_SOURCE} NO_CMAKE_FIND_ROOT_PATH REQUIRED)
+add_library(xxhash INTERFACE)
+target_include_directories(xxhash SYSTEM INTERFACE ${WEIR_XXHASH_HEADERS})
+
+if(BUILD_TESTING AND WEIR_CUNIT_SOURCE)
+    build_library(cunit ${WEIR_CUNIT_SOURCE}/CUnit Headers Sources/Basic/Basic.c
+        Sources/Framework/CUError.c Sources/Framework/TestDB.c Sources/Framework/TestRun.c
+        Sources/Framework/Util.c)
+    # Programs include its headers by the folder that they are installed in.
+    file(COPY ${WEIR_CUNIT_SOURCE}/CUnit/Headers/ DESTINATION ${PROJECT_BINARY_DIR}/cunit/CUnit)
+    target_include_directories(cunit SYSTEM INTERFACE ${PROJECT_BINARY_DIR}/cunit)
+elseif(BUILD_TESTING)
+    use_system_library(cunit cunit)
+endif()

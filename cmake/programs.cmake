@@ -1,0 +1,27 @@
+# What is done to the programs that users run: static linking, and scripts to run them emulated.
+
+set(programs weir)
+if(TARGET weirctl)
+    list(APPEND programs weirctl)
+endif()
+add_custom_target(programs DEPENDS ${programs})
+
+if(WEIR_STATIC)
+    if(NOT WEIR_WOLFSSL_SOURCE OR NOT WEIR_CJSON_SOURCE)
+        message(FATAL_ERROR "WEIR_STATIC needs WEIR_WOLFSSL_SOURCE and WEIR_CJSON_SOURCE")
+    endif()
+    # Position-independent where the C library can relocate itself.
+    check_linker_flag(C -static-pie WEIR_HAS_STATIC_PIE)
+    foreach(program IN LISTS programs)
+        target_link_options(${program} PRIVATE $<IF:$<BOOL:${WEIR_HAS_STATIC_PIE}>,-static-pie,-static>)
+    endforeach()
+endif()
+
+if(CMAKE_CROSSCOMPILING_EMULATOR)
+    list(JOIN CMAKE_CROSSCOMPILING_EMULATOR " " emulator)
+    foreach(program IN LISTS programs)
+        file(GENERATE OUTPUT emulated/${program}
+             CONTENT "#!/bin/sh\nexec ${emulator} '$<TARGET_FILE:${program}>' \"$@\"\n"
+             FILE_PERMISSIONS OWNER_READ OWNER_WRITE OWNER_EXECUTE)
+    endforeach()
+endif()

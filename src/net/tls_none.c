@@ -1,0 +1,69 @@
+/* Stands in for the other tls*.c files in a build without TLS. No context is ever made, so no
+ * connection has a TLS layer to ask about. */
+#include "net/tls.h"
+
+#include <stdlib.h>
+
+#include "base/fault.h"
+
+weir_status tls_context_create(struct loop *loop, const struct config_tls *config, bool is_server,
+                               struct tls_context **made, weir_fault *fault)
+{
+    (void)loop, (void)config, (void)is_server;
+    *made = NULL;
+    return fault_set(fault, WEIR_INVALID, "this build of Weir has no TLS");
+}
+
+void tls_context_release(struct tls_context *context)
+{
+    (void)context;
+}
+
+bool tls_attach(struct layers *layers, struct tls_context *context)
+{
+    (void)layers, (void)context;
+    abort();
+}
+
+void tls_detach(struct layers *layers)
+{
+    (void)layers;
+    abort();
+}
+
+weir_status tls_shake(struct layers *layers)
+{
+    (void)layers;
+    abort();
+}
+
+// NOLINTNEXTLINE(readability-non-const-parameter): tls.h sets the types
+weir_status tls_receive(struct layers *layers, char *to, size_t size, size_t *moved)
+{
+    (void)layers, (void)to, (void)size, (void)moved;
+    abort();
+}
+
+void tls_send(struct layers *layers, span bytes)
+{
+    (void)layers, (void)bytes;
+    abort();
+}
+
+bool tls_has_input(const struct layers *layers)
+{
+    (void)layers;
+    abort();
+}
+
+span tls_identity(const struct layers *layers)
+{
+    (void)layers;
+    abort();
+}
+
+size_t tls_held_bytes(const struct layers *layers)
+{
+    (void)layers;
+    abort();
+}
