@@ -44,21 +44,20 @@ static size_t gather(char *to, size_t size, const span *parts, size_t count, siz
     return gathered;
 }
 
-/* A piece at a time, each one record or frame. A piece counts as taken only when the socket has all
+/* A piece at a time, each one record. A piece counts as taken only when the socket has all
  * of it, so that the owner keeps calling until then. */
 static weir_status write_layered(struct layers *layers, const span *parts, size_t count,
                                  size_t *moved)
 {
-    char frame[TLS_RECORD_BYTES];
-    size_t headroom = layers->websocket ? WEBSOCKET_HEADROOM_BYTES : 0;
-    char *piece = frame + headroom;
+    char piece[TLS_RECORD_BYTES];
     while (!layers->outbox.last && !layers->send_failure && !layers->failure) {
         *moved += layers->unreported_bytes;
-        layers->unreported_bytes = gather(piece, sizeof frame - headroom, parts, count, *moved);
+        layers->unreported_bytes = gather(piece, sizeof piece, parts, count, *moved);
         if (!layers->unreported_bytes)
             break;
         if (layers->websocket)
-            websocket_send(layers, piece, layers->unreported_bytes);
+            layers->unreported_bytes =
+                websocket_send(layers, (span){piece, layers->unreported_bytes});
         else
             layers_send(layers, (span){piece, layers->unreported_bytes});
     }

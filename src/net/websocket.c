@@ -1,6 +1,8 @@
 #include "net/websocket.h"
 
 #include "base/cursor.h"
+#include "mqtt/packet.h"
+#include "net/tls.h"
 
 enum {
     /* A frame's first byte. */
@@ -15,6 +17,7 @@ enum {
     LENGTH_IN_64_BITS = 127,
 
     MASK_BYTES = 4,
+    SENT_HEADER_BYTES_MAX = 8, /* of a masked frame under 64 KB */
 };
 
 enum opcode {
@@ -33,27 +36,51 @@ static void apply_mask(char *bytes, size_t size, const uint8_t *mask, size_t off
         bytes[i] = (char)((uint8_t)bytes[i] ^ mask[(offset + i) % MASK_BYTES]);
 }
 
-static void send_frame(struct layers *layers, enum opcode opcode, char *payload, size_t size)
+static void write_frame(struct writer *to, struct layers *layers, enum opcode opcode, span payload)
 {
     bool is_masked = !layers->listener;
-    bool is_long = size >= LENGTH_IN_16_BITS;
-    struct writer frame = {payload - 2 - (is_long ? 2 : 0) - (is_masked ? MASK_BYTES : 0), 0};
-    write_u8(&frame, FINAL | (unsigned)opcode);
-    write_u8(&frame, (is_masked ? MASKED : 0U) | (is_long ? LENGTH_IN_16_BITS : (unsigned)size));
-    if (is_long)
-        write_u16(&frame, (unsigned)size);
+    unsigned length = (unsigned)MIN(payload.size, LENGTH_IN_16_BITS);
+    uint8_t mask[MASK_BYTES];
+    write_u8(to, FINAL | (unsigned)opcode);
+    write_u8(to, (is_masked ? MASKED : 0U) | length);
+    if (length == LENGTH_IN_16_BITS)
+        write_u16(to, (unsigned)payload.size);
     if (is_masked) {
-        uint8_t mask[MASK_BYTES];
         layers->loop->port->random(layers->loop->port, mask, sizeof mask);
-        write_bytes(&frame, (span){(const char *)mask, sizeof mask});
-        apply_mask(payload, size, mask, 0);
+        write_bytes(to, (span){(const char *)mask, sizeof mask});
     }
-    layers_send(layers, (span){frame.buffer, frame.size + size});
+    write_bytes(to, payload);
+    if (is_masked)
+        apply_mask(to->buffer + to->size - payload.size, payload.size, mask, 0);
 }
 
-void websocket_send(struct layers *layers, char *payload, size_t size)
+static void send_control(struct layers *layers, enum opcode opcode, span payload)
 {
-    send_frame(layers, BINARY, payload, size);
+    char buffer[SENT_HEADER_BYTES_MAX + WEBSOCKET_CONTROL_BYTES_MAX];
+    struct writer frame = {buffer, 0};
+    write_frame(&frame, layers, opcode, payload);
+    layers_send(layers, (span){buffer, frame.size});
+}
+
+size_t websocket_send(struct layers *layers, span bytes)
+{
+    size_t *unsent_bytes = &layers->websocket->unsent_bytes;
+    char buffer[TLS_RECORD_BYTES];
+    struct writer frames = {buffer, 0};
+    struct reader rest = reader_of(bytes);
+    while (rest.left) {
+        size_t packet_bytes = *unsent_bytes ? *unsent_bytes : rest.left;
+        if (!*unsent_bytes)
+            frame_read((span){rest.at, rest.left}, &(struct frame){0}, &packet_bytes);
+        /* Only a packet that no record can hold is split. */
+        if (frames.size && frames.size + SENT_HEADER_BYTES_MAX + packet_bytes > sizeof buffer)
+            break;
+        size_t size = MIN(MIN(packet_bytes, rest.left), sizeof buffer - SENT_HEADER_BYTES_MAX);
+        write_frame(&frames, layers, BINARY, read_bytes(&rest, size));
+        *unsent_bytes = packet_bytes - size;
+    }
+    layers_send(layers, (span){buffer, frames.size});
+    return bytes.size - rest.left;
 }
 
 void websocket_close(struct layers *layers, enum websocket_close_code code)
@@ -62,9 +89,9 @@ void websocket_close(struct layers *layers, enum websocket_close_code code)
     if (websocket->has_closed)
         return;
     websocket->has_closed = true;
-    struct writer payload = {websocket->control + WEBSOCKET_HEADROOM_BYTES, 0};
+    struct writer payload = {websocket->control, 0};
     write_u16(&payload, code);
-    send_frame(layers, CLOSE, payload.buffer, payload.size);
+    send_control(layers, CLOSE, (span){payload.buffer, payload.size});
 }
 
 static weir_status refuse(struct layers *layers, enum websocket_close_code code, const char *why)
@@ -125,8 +152,7 @@ static void take_payload(struct websocket *websocket, struct reader *input, stru
     span bytes = read_bytes(input, MIN(left, input->left));
     size_t offset = (size_t)websocket->received_bytes;
     bool is_control = websocket->header[0] & CONTROL;
-    char *to = is_control ? websocket->control + WEBSOCKET_HEADROOM_BYTES + offset
-                          : output->buffer + output->size;
+    char *to = is_control ? websocket->control + offset : output->buffer + output->size;
     memmove(to, bytes.data, bytes.size);
     if (websocket->header[1] & MASKED)
         apply_mask(to, bytes.size, websocket->header + websocket->header_size - MASK_BYTES, offset);
@@ -140,8 +166,7 @@ static weir_status finish_frame(struct layers *layers)
     websocket->is_in_payload = false;
     websocket->header_size = 0;
     if ((websocket->header[0] & OPCODE) == PING)
-        send_frame(layers, PONG, websocket->control + WEBSOCKET_HEADROOM_BYTES,
-                   (size_t)websocket->payload_bytes);
+        send_control(layers, PONG, (span){websocket->control, (size_t)websocket->payload_bytes});
     if ((websocket->header[0] & OPCODE) != CLOSE)
         return WEIR_OK;
     websocket_close(layers, WEBSOCKET_NORMAL);

@@ -6,7 +6,6 @@
 #include "net/layers.h"
 
 enum {
-    WEBSOCKET_HEADROOM_BYTES = 8, /* the header of a masked frame under 64 KB */
     WEBSOCKET_HEADER_BYTES_MAX = 14,
     WEBSOCKET_CONTROL_BYTES_MAX = 125,
     WEBSOCKET_NONCE_BYTES = 16,
@@ -22,19 +21,20 @@ enum websocket_close_code {
 struct websocket {
     uint64_t payload_bytes; /* of the frame that is arriving */
     uint64_t received_bytes;
+    size_t unsent_bytes; /* of the MQTT packet that is leaving */
     uint8_t header[WEBSOCKET_HEADER_BYTES_MAX];
     uint8_t header_size;
     bool is_in_payload;
     bool is_in_message; /* a fragment has come, and the last has not */
     bool has_closed;
     uint8_t nonce[WEBSOCKET_NONCE_BYTES]; /* of a bridge's handshake */
-    char control[WEBSOCKET_HEADROOM_BYTES + WEBSOCKET_CONTROL_BYTES_MAX];
+    char control[WEBSOCKET_CONTROL_BYTES_MAX];
 };
 
 weir_status websocket_receive(struct layers *, char *to, size_t size, size_t *moved);
-/* Sends one binary frame of under 64 KB. It is built in place: the payload may be changed, and the
- * WEBSOCKET_HEADROOM_BYTES before it are overwritten. */
-void websocket_send(struct layers *, char *payload, size_t size);
+/* Sends as many of the bytes as fit one TLS record, and returns how many that was. No frame holds
+ * two MQTT packets: Eclipse Paho C would not see the second until something else arrived. */
+size_t websocket_send(struct layers *, span bytes);
 /* Sends a close frame, unless one has gone already. */
 void websocket_close(struct layers *, enum websocket_close_code);
 

@@ -138,6 +138,14 @@ static void fragments_pings_and_closes_follow_the_standard(void)
     }
 }
 
+static void each_packet_leaves_in_a_frame_of_its_own(void)
+{
+    struct end *client = open_websocket();
+    end_say(rig.accepted, SPAN("\x40\x02id\xD0\x00\x62\x02id"));
+    end_await(client, SPAN("\x82\x04\x40\x02id\x82\x02\xD0\x00\x82\x04\x62\x02id"));
+    rig_close();
+}
+
 static void a_bad_frame_closes_with_its_code(void)
 {
     const struct {
@@ -216,6 +224,7 @@ static void a_bridge_checks_the_answer(void)
 
 SUITE(TEST(requests_are_answered_or_refused_with_the_reason),
       TEST(a_long_head_is_read_up_to_the_limit), TEST(only_own_and_listed_origins_are_let_in),
-      TEST(fragments_pings_and_closes_follow_the_standard), TEST(a_bad_frame_closes_with_its_code),
+      TEST(fragments_pings_and_closes_follow_the_standard),
+      TEST(each_packet_leaves_in_a_frame_of_its_own), TEST(a_bad_frame_closes_with_its_code),
       TEST(a_huge_frame_is_passed_on_as_it_arrives),
       TEST(pings_from_a_peer_that_never_reads_are_bounded), TEST(a_bridge_checks_the_answer))
