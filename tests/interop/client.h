@@ -41,6 +41,7 @@ struct delivery {
 struct client {
     void *handle;
     int version;
+    bool knows_resumption;
     bool has_resumed;
     atomic_int outcome; /* of the asynchronous call under way */
     size_t read_count;

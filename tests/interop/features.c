@@ -85,7 +85,7 @@ static void keeps_retained_messages_and_sessions_through_a_crash(void)
     weir = stage_weir("weir.json");
 
     client = client_open(&durable);
-    CU_ASSERT_TRUE(client->has_resumed);
+    CHECK_NUMBER(client->has_resumed, client->knows_resumption);
     CHECK_NUMBER(client_expect(client, "log/a", "first")->qos, 1);
     CHECK_NUMBER(client_expect(client, "log/b", "second")->qos, 2);
     CHECK_NUMBER(client_subscribe(client, "state/#", 1, NULL), 1);

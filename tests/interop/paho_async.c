@@ -106,6 +106,7 @@ void paho_connect(struct client *client, const struct login *login)
     EXPECT_ANSWER(client, options, on_connected, on_connected5);
     REQUIRE(outcome_of(client, MQTTAsync_connect(client->handle, &options)) == 0);
     MQTTProperties_free(&properties);
+    client->knows_resumption = true;
 }
 
 void paho_disconnect(struct client *client)

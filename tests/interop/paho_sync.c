@@ -34,6 +34,7 @@ void paho_connect(struct client *client, const struct login *login)
     } else {
         REQUIRE(MQTTClient_connect(client->handle, &options) == 0);
     }
+    client->knows_resumption = login->version != 5; /* with MQTT 5, Paho always reports 0 */
     client->has_resumed = options.returned.sessionPresent;
 }
 

@@ -83,6 +83,12 @@ void stage_pause(void)
     usleep(1000);
 }
 
+static bool has_ended(const struct broker *broker)
+{
+    siginfo_t end = {0};
+    return waitid(P_PID, (id_t)broker->pid, &end, WEXITED | WNOHANG | WNOWAIT) != 0 || end.si_pid;
+}
+
 static pid_t start(const char *program, const char *configuration, const char *greeting)
 {
     REQUIRE(broker_count < COUNT_OF(brokers));
@@ -99,7 +105,8 @@ static pid_t start(const char *program, const char *configuration, const char *g
     }
     REQUIRE(broker->pid > 0);
     broker_count++;
-    AWAIT(strstr(log_of(broker), greeting));
+    AWAIT(strstr(log_of(broker), greeting) || has_ended(broker));
+    REQUIRE(!has_ended(broker));
     return broker->pid;
 }
 
