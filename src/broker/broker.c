@@ -192,6 +192,7 @@ weir_status weir_start(weir_port *port, const weir_options *options, void *regio
     struct hub *hub = hub_in(broker);
     repeats_start(&broker->server.router.repeats);
     store_start(hub->store);
+    server_start(&broker->server);
     log_start(hub);
     bridges_start(&broker->bridges);
     log_info(&hub->loop, "ready");

@@ -47,9 +47,13 @@ weir_status server_restore(struct server *server)
         if (!session->is_listed && !session->flow->carrier)
             session_end(hub, session);
     }
-    wills_restore(server);
-    each_session(hub, presence_leave);
     return WEIR_OK;
+}
+
+void server_start(struct server *server)
+{
+    wills_restore(server);
+    each_session(&server->router.hub, presence_leave);
 }
 
 weir_status server_listen(struct server *server, weir_fault *fault)

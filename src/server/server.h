@@ -28,8 +28,11 @@ static inline struct server *server_of(struct hub *hub)
 /* Loads passwords and certificates. */
 weir_status server_init(struct server *, weir_fault *);
 /* After replay, with bridges' sessions taken: ends the sessions that could not outlive the last
- * run, and publishes the wills of the clients that it left connected. */
+ * run. */
 weir_status server_restore(struct server *);
+/* After store_start, when every backlog has an owner: publishes the wills of the clients that the
+ * last run left connected, and lets sessions expire. */
+void server_start(struct server *);
 weir_status server_listen(struct server *, weir_fault *);
 /* Shuts the listeners and closes every client. */
 void server_stop(struct server *);

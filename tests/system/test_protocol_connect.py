@@ -348,6 +348,17 @@ class Connect5(harness.OneBrokerCase):
         self.connect("c", durable=True).disconnect(properties={"session_expiry": 0})
         self.assertEqual(listener.pending(), [])
 
+    def test_wills_cut_off_by_a_crash_are_published_at_the_next_start(self):
+        """5: section 3.1.2.5. The backlog of a session that the crash ended counts for nothing."""
+        self.broker = self.weir({"max_session_backlog": "1MB"})
+        self.subscriber("will", qos=1, client_id="away", durable=True).disconnect()
+        self.subscriber("flood", qos=1, auto_ack=False, properties={"receive_maximum": 1})
+        self.connect(will=WILL)
+        self.publish("flood", *[bytes(100000)] * 30)
+        self.publish("barrier", "x", retain=True)
+        self.broker.restart(kill=True)
+        self.assert_payloads(self.connect("away", durable=True).pending(), "gone")
+
     def test_clients_are_told_of_a_shutdown(self):
         client = self.connect()
         self.broker.stop()
