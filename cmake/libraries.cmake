@@ -22,6 +22,12 @@ function(build_library name tree headers)
     set_target_properties(${name} PROPERTIES C_EXTENSIONS ON INTERPROCEDURAL_OPTIMIZATION OFF)
 endfunction()
 
+# stage_headers(NAME FOLDER HEADERS): lets them be included as <FOLDER/...>, as when installed.
+function(stage_headers name folder headers)
+    file(COPY ${headers} DESTINATION ${PROJECT_BINARY_DIR}/${name}/${folder})
+    target_include_directories(${name} SYSTEM INTERFACE ${PROJECT_BINARY_DIR}/${name})
+endfunction()
+
 function(build_lean_wolfssl tree)
     set(tls crl internal keys ssl tls tls13 wolfio)
     set(crypto aes asn chacha coding cryptocb curve25519 ecc ed25519 error fe_low_mem fe_operations
@@ -54,6 +60,7 @@ endif()
 
 if(WEIR_CJSON_SOURCE)
     build_library(cjson ${WEIR_CJSON_SOURCE} . cJSON.c)
+    stage_headers(cjson cjson ${WEIR_CJSON_SOURCE}/cJSON.h)
 else()
     use_system_library(cjson libcjson)
 endif()
@@ -66,9 +73,7 @@ if(BUILD_TESTING AND WEIR_CUNIT_SOURCE)
     build_library(cunit ${WEIR_CUNIT_SOURCE}/CUnit Headers Sources/Basic/Basic.c
         Sources/Framework/CUError.c Sources/Framework/TestDB.c Sources/Framework/TestRun.c
         Sources/Framework/Util.c)
-    # Programs include its headers by the folder that they are installed in.
-    file(COPY ${WEIR_CUNIT_SOURCE}/CUnit/Headers/ DESTINATION ${PROJECT_BINARY_DIR}/cunit/CUnit)
-    target_include_directories(cunit SYSTEM INTERFACE ${PROJECT_BINARY_DIR}/cunit)
+    stage_headers(cunit CUnit ${WEIR_CUNIT_SOURCE}/CUnit/Headers/)
 elseif(BUILD_TESTING)
     use_system_library(cunit cunit)
 endif()

@@ -76,6 +76,7 @@
 #define WOLF_CRYPTO_CB
 #define WOLFSSL_GETRANDOM
 #define HAVE_GMTIME_R
+#define HAVE_SYS_TIME_H
 
 #if __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__
 #define BIG_ENDIAN_ORDER

@@ -206,8 +206,10 @@ static bool create_with_policy(struct tls_context *context)
     if (!wolfssl)
         return false;
     /* No resumption: its cache is a megabyte outside the region, and would outlast revocation. */
+#ifndef NO_SESSION_CACHE
     wolfSSL_CTX_set_session_cache_mode(wolfssl, WOLFSSL_SESS_CACHE_OFF);
     wolfSSL_CTX_set_session_cache_mode(wolfssl, WOLFSSL_SESS_CACHE_NO_INTERNAL);
+#endif
 #ifdef HAVE_SESSION_TICKET
     wolfSSL_CTX_NoTicketTLSv12(wolfssl);
     wolfSSL_CTX_no_ticket_TLSv13(wolfssl);

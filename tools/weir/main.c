@@ -113,6 +113,19 @@ static void prepare_process(void)
     }
 }
 
+/* Proves that the loop is turning. Returns how long the next turn may wait. */
+static int feed_watchdog(weir_port *port, int watchdog_ms, uint64_t *due_ms)
+{
+    if (!watchdog_ms)
+        return -1;
+    uint64_t now_ms = port->monotonic_ms(port);
+    if (now_ms >= *due_ms) {
+        weir_posix_notify("WATCHDOG=1");
+        *due_ms = now_ms + (unsigned)watchdog_ms / 2;
+    }
+    return (int)(*due_ms - now_ms);
+}
+
 static weir_status serve(weir_port *port, const weir_options *options, void *region,
                          size_t region_bytes, weir_fault *fault)
 {
@@ -121,17 +134,23 @@ static weir_status serve(weir_port *port, const weir_options *options, void *reg
     weir_status status = weir_start(port, options, region, region_bytes, &broker, fault);
     if (status != WEIR_OK)
         return status;
+    weir_posix_notify("READY=1");
+    int watchdog_ms = weir_posix_watchdog_ms();
+    uint64_t feeding_ms = 0;
     bool is_stopping = false;
     do {
         if (is_told_to_reload) {
             is_told_to_reload = 0;
+            weir_posix_notify("RELOADING=1");
             port->log(port, WEIR_LOG_WARNING, (weir_span){no_reload, sizeof no_reload - 1});
+            weir_posix_notify("READY=1");
         }
         if (is_told_to_stop && !is_stopping) {
             is_stopping = true;
+            weir_posix_notify("STOPPING=1");
             weir_stop(broker);
         }
-    } while (weir_turn(broker, -1));
+    } while (weir_turn(broker, feed_watchdog(port, watchdog_ms, &feeding_ms)));
     return weir_close(broker, fault);
 }
 
