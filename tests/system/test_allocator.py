@@ -5,7 +5,7 @@ import ssl
 import subprocess
 
 import harness
-from harness import certificate
+from harness import certificate, websocket
 
 CALL = "C allocator called"  # what allocator_log.c writes
 LOGIN = {"username": "ana", "password": "s3cret"}
@@ -37,7 +37,8 @@ class Allocator(harness.TestCase):
             "password_file": "passwd",
             "listeners": [{}, tls_listener("server"), tls_listener("rsa"),
                           tls_listener("server", client_ca=certificate("ca.crt"),
-                                       crl=certificate("ca.crl"))],
+                                       crl=certificate("ca.crl")),
+                          {"url": "ws://127.0.0.1:{port}"}],
             "acl": [{"topic": "#", "allow": ["publish", "subscribe"]},
                     {"topic": "$queue/photos", "allow": ["subscribe"]}],
             "queues": [{"name": "photos", "topic": "photos"}],
@@ -60,6 +61,9 @@ class Allocator(harness.TestCase):
                 context = harness.tls_context(name)
                 context.maximum_version = version
                 weir.connect(listener=listener, tls=context, **({} if name else LOGIN)).disconnect()
+        browser = harness.Client(websocket.WebSocket(weir.open(4).socket))
+        browser.connect(**LOGIN)
+        browser.disconnect()
         with self.assertRaises((harness.Closed, OSError)):
             weir.connect(listener=3, tls=harness.tls_context("revoked"))
         weir.connect(username="ana", password="wrong", reason=0x86)
