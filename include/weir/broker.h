@@ -29,6 +29,9 @@ weir_status weir_start(weir_port *, const weir_options *, void *region, size_t r
 /* Serves for one turn, waiting no longer than `wait_max_ms` unless that is negative. Returns false
  * once the broker has stopped. */
 bool weir_turn(weir_broker *, int wait_max_ms);
+/* Reads the configuration again, and takes up all of it or none; either is logged. The text
+ * of the options given to weir_start must have lasted. */
+weir_status weir_reload(weir_broker *, weir_fault *);
 /* Begins a clean stop, which further turns complete. */
 void weir_stop(weir_broker *);
 /* Closes a stopped broker; its region is the caller's again. Fails if the store could not be

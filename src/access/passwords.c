@@ -319,3 +319,8 @@ bool passwords_are_busy(const struct passwords *passwords)
 {
     return passwords->running != 0;
 }
+
+bool passwords_have(const struct passwords *passwords, span username)
+{
+    return find_account(passwords, username) != NULL;
+}

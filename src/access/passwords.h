@@ -17,6 +17,8 @@ void passwords_destroy(struct passwords *);
 /* Whether a check, cancelled or not, has yet to come back from its lane. */
 bool passwords_are_busy(const struct passwords *);
 
+bool passwords_have(const struct passwords *, span username);
+
 /* Copies what it needs, and calls back in a later turn. NULL when memory is full. */
 struct password_check *passwords_check(struct passwords *, span username, span password,
                                        password_verdict *, void *context);

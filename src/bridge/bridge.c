@@ -20,7 +20,7 @@ static void save(const struct entry *entry, struct writer *writer)
     write_bytes(writer, bridge->session->identity.client_id);
 }
 
-static const struct entry_kind kind = {RECORD_BRIDGE, save, NULL};
+const struct entry_kind bridge_kind = {RECORD_BRIDGE, save, NULL};
 
 static void announce(struct bridge *bridge, const char *leaf, const char *payload)
 {
@@ -53,28 +53,6 @@ void bridge_announce(struct bridge *bridge, weir_log_level level, const char *fo
         announce(bridge, "state", is_up ? "1" : "0");
 }
 
-weir_status bridges_create(struct bridges *bridges, struct hub *hub, weir_fault *fault)
-{
-    struct config *config = &hub->config;
-    bridges->items = arena_alloc(&config->arena, config->bridges.count * sizeof(struct bridge));
-    weir_status status = bridges->items ? WEIR_OK : WEIR_NO_MEMORY;
-    while (status == WEIR_OK && bridges->count < config->bridges.count) {
-        const struct config_bridge *own = &config->bridges.items[bridges->count];
-        struct bridge *bridge = &bridges->items[bridges->count++];
-        *bridge = (struct bridge){.hub = hub,
-                                  .config = own,
-                                  .entry.kind = &kind,
-                                  .carrier.name = own->name,
-                                  .id = backlog_id_of_name(span_of(own->name)),
-                                  .carrier.queue =
-                                      own->queue == SIZE_MAX ? NULL : &hub->queues[own->queue]};
-        uplink_init(bridge);
-        trial_init(bridge);
-        status = connection_init(bridge, fault);
-    }
-    return status;
-}
-
 static bool name_session(struct bridge *bridge, span client_id)
 {
     struct session *session = session_recall(bridge->hub, bridge->id);
@@ -86,10 +64,8 @@ weir_status bridges_replay(struct bridges *bridges, const struct record *record)
 {
     struct reader reader = reader_of(record->body);
     uint64_t id = read_varint(&reader);
-    struct bridge *bridge = bridges->items;
-    while (bridge < bridges->items + bridges->count && bridge->id != id)
-        bridge++;
-    if (bridge == bridges->items + bridges->count)
+    struct bridge *bridge = bridges_find(bridges, id);
+    if (!bridge)
         return WEIR_OK;
     bridge->upstream = read_u64(&reader);
     bridge->upstreams_differ = read_u8(&reader);
@@ -103,7 +79,7 @@ weir_status bridges_replay(struct bridges *bridges, const struct record *record)
     return name_session(bridge, client_id) ? WEIR_OK : WEIR_NO_MEMORY;
 }
 
-static weir_status restore(struct bridge *bridge)
+weir_status bridge_restore(struct bridge *bridge)
 {
     struct hub *hub = bridge->hub;
     const struct config_bridge *config = bridge->config;
@@ -113,12 +89,14 @@ static weir_status restore(struct bridge *bridge)
         if (!name_session(bridge, span_of(config->client_id ? config->client_id : random_id)))
             return WEIR_NO_MEMORY;
         bridge->upstream = 0;
+        bridge->has_stored_id = true;
         entry_touch(hub->store, &bridge->entry);
     }
     bridge->session = session_recall(hub, bridge->id);
     if (!bridge->session)
         return WEIR_NO_MEMORY;
     bridge->session->flow->carrier = &bridge->carrier;
+    bridge->carrier.queue = config->queue == SIZE_MAX ? NULL : &hub->queues[config->queue];
     if (config->queue == SIZE_MAX)
         return WEIR_OK;
 
@@ -132,53 +110,4 @@ static weir_status restore(struct bridge *bridge)
                             &(weir_fault){0}) == REASON_SUCCESS
                ? WEIR_OK
                : WEIR_NO_MEMORY;
-}
-
-weir_status bridges_restore(struct bridges *bridges)
-{
-    weir_status status = WEIR_OK;
-    for (size_t i = 0; status == WEIR_OK && i < bridges->count; i++)
-        status = restore(&bridges->items[i]);
-    return status;
-}
-
-void bridges_start(struct bridges *bridges)
-{
-    for (struct bridge *bridge = bridges->items; bridge < bridges->items + bridges->count;
-         bridge++) {
-        bridge_announce(bridge, WEIR_LOG_INFO, "it has not connected yet");
-        loop_after(&bridge->hub->loop, &bridge->timer, 0);
-    }
-}
-
-void bridges_stop(struct bridges *bridges)
-{
-    for (struct bridge *bridge = bridges->items; bridge < bridges->items + bridges->count;
-         bridge++) {
-        bridge->is_stopping = true;
-        connection_close(bridge);
-    }
-}
-
-bool bridges_have_stopped(const struct bridges *bridges)
-{
-    for (size_t i = 0; i < bridges->count; i++) {
-        if (bridges->items[i].stage != BRIDGE_STOPPED)
-            return false;
-    }
-    return true;
-}
-
-void bridges_release(struct bridges *bridges)
-{
-    for (size_t i = 0; i < bridges->count; i++) {
-        struct bridge *bridge = &bridges->items[i];
-        struct hub *hub = bridge->hub;
-        loop_cancel(&hub->loop, &bridge->timer);
-        if (bridge->dialer)
-            dialer_destroy(bridge->dialer);
-        if (hub->store)
-            entry_forget(hub->store, &bridge->entry);
-        heap_free(hub->loop.heap, bridge->echoes);
-    }
 }

@@ -6,16 +6,24 @@
 
 struct bridge;
 
+/* One configuration's bridges. A bridge outlives a reload that keeps its name. */
 struct bridges {
-    struct bridge *items;
+    struct bridge_place *places;
     size_t count;
 };
 
-/* Before replay. It checks their certificates. */
-weir_status bridges_create(struct bridges *, struct hub *, weir_fault *);
+/* Checks their certificates, and changes nothing that is in use. `old` may be NULL. */
+weir_status bridges_create(struct bridges *, struct hub *, struct config *,
+                           const struct bridges *old, weir_fault *);
+/* Before the queues change: they let go of theirs. */
+void bridges_part(struct bridges *);
+/* Once the hub has the new configuration and queues: each bridge takes its settings, and those of
+ * `old` that are not kept stop. */
+void bridges_adopt(struct bridges *, struct bridges *old);
 weir_status bridges_replay(struct bridges *, const struct record *);
-/* After replay: each takes up its stored session. */
+/* After that, and after replay: each takes up its session and its queue. */
 weir_status bridges_restore(struct bridges *);
+/* Those that are not connected try at once. */
 void bridges_start(struct bridges *);
 void bridges_stop(struct bridges *);
 bool bridges_have_stopped(const struct bridges *);

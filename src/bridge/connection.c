@@ -291,7 +291,7 @@ static void handle_closed(struct hub *hub, struct channel *channel)
     schedule_attempt(bridge_of(channel));
 }
 
-static void dialed(void *context, const weir_fault *failure)
+void connection_dialed(void *context, const weir_fault *failure)
 {
     static const struct channel_owner owner = {handle_packet, handle_drained, handle_broken,
                                                handle_closed, NULL};
@@ -314,11 +314,21 @@ static void dialed(void *context, const weir_fault *failure)
         channel_fail(hub, &bridge->channel, status);
 }
 
-weir_status connection_init(struct bridge *bridge, weir_fault *fault)
+void connection_init(struct bridge *bridge)
 {
     bridge->timer.expire = timer_expired;
-    bridge->version = first_version(bridge);
     bridge->channel.link.watcher.socket = WEIR_NO_HANDLE;
-    return dialer_create(&bridge->hub->loop, bridge->config, dialed, bridge, &bridge->dialer,
-                         fault);
+}
+
+void connection_reset(struct bridge *bridge)
+{
+    bridge->url = 0;
+    bridge->version = first_version(bridge);
+    bridge->cleans = bridge->has_subscribed = false;
+    bridge->failures = 0;
+    bridge->backoff_ms = bridge->next_send_us = 0;
+    if (bridge->stage < BRIDGE_GREETING || bridge->stage >= BRIDGE_CLOSING)
+        return;
+    connection_close(bridge);
+    bridge_announce(bridge, WEIR_LOG_INFO, "its settings have changed");
 }

@@ -86,6 +86,13 @@ struct bridge {
     uint32_t echo_count;
 };
 
+struct bridge_place {
+    struct bridge *bridge;
+    const struct config_bridge *config;
+    struct dialer *dialer;
+    bool owns_bridge; /* else the last or the next configuration does */
+};
+
 static inline struct outbox *bridge_outbox(const struct bridge *bridge)
 {
     return &bridge->session->flow->outbox;
@@ -96,12 +103,20 @@ static inline bool bridge_is_connected(const struct bridge *bridge)
     return bridge->stage >= BRIDGE_SUBSCRIBING && bridge->stage <= BRIDGE_FLOWING;
 }
 
+/* bridges.c */
+struct bridge *bridges_find(const struct bridges *, uint64_t id);
+
 /* bridge.c */
+extern const struct entry_kind bridge_kind;
+weir_status bridge_restore(struct bridge *);
 /* Publishes its state and the reason for it, and logs a change. */
 void bridge_announce(struct bridge *, weir_log_level, const char *format, ...) PRINTF_LIKE(3);
 
 /* connection.c */
-weir_status connection_init(struct bridge *, weir_fault *);
+void connection_init(struct bridge *);
+dialer_done connection_dialed;
+/* Forgets what it has learnt of its upstream, and starts again with its new settings. */
+void connection_reset(struct bridge *);
 /* Closes the link, if open, and arranges the next attempt. */
 void connection_close(struct bridge *);
 /* The same, as a failure. */

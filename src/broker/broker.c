@@ -1,38 +1,14 @@
 /* The broker: its parts, put together in order and taken apart in reverse. */
-#include "weir/broker.h"
-
-#include <stdio.h>
-
 #include "base/fault.h"
-#include "bridge/bridge.h"
-#include "server/server.h"
+#include "broker/private.h"
 #include "session/retained.h"
 
 enum {
-    RESERVE_BASE_BYTES = 64 * 1024,
-    RAM_STORE_DIVISOR = 3,
+    RAM_STORE_DIVISOR = 3
 };
-
-enum stage {
-    SERVING,
-    PARTING, /* from clients and upstreams */
-    FLUSHING,
-};
-
-struct weir_broker {
-    struct server server;
-    struct bridges bridges;
-    enum stage stage;
-    bool has_config;
-};
-
-static struct hub *hub_in(weir_broker *broker)
-{
-    return &broker->server.router.hub;
-}
 
 /* Enough to read the largest message from the store and send it on, with memory otherwise full. */
-static size_t reserve_bytes(const struct config *config)
+size_t broker_reserve_bytes(const struct config *config)
 {
     return RESERVE_BASE_BYTES + (size_t)MIN(2 * config->max_packet_bytes, config->memory_bytes / 3);
 }
@@ -50,7 +26,7 @@ static weir_status replay(void *context, const struct record *record)
     case RECORD_IDENTITY:
         return repeats_replay(&router->repeats, record);
     case RECORD_BRIDGE:
-        return bridges_replay(&broker->bridges, record);
+        return bridges_replay(&broker->setup->bridges, record);
     case RECORD_TOPIC:
         return declared_replay(&router->declared, record);
     case RECORD_WILL:
@@ -65,35 +41,29 @@ static void note_progress(void *context)
     channels_continue(hub_in(context));
 }
 
-static void destroy(weir_broker *broker)
+weir_status broker_conclude(weir_broker *broker, weir_status status, weir_fault *fault)
 {
+    /* Parts that find memory full leave the words to this. */
+    if (status != WEIR_OK && !fault->text[0])
+        fault_set(fault, status, "cannot start: %s%s", weir_status_text(status),
+                  status == WEIR_NO_MEMORY ? "; raise \"memory\"" : "");
+    if (!broker)
+        return status;
     struct hub *hub = hub_in(broker);
-    bridges_release(&broker->bridges);
+    loop_cancel(&hub->loop, &broker->sweep);
     server_release(&broker->server);
+    setup_release(broker, broker->setup);
     router_release(&broker->server.router);
-    queues_stop(hub);
     if (hub->store) {
         retained_free_all(hub);
         store_destroy(hub->store);
     }
     hub_release(hub);
-    if (broker->has_config)
-        config_release(&hub->config);
     loop_release(&hub->loop);
-}
-
-/* Parts that find memory full leave the words to this. */
-static weir_status conclude(weir_broker *broker, weir_status status, weir_fault *fault)
-{
-    if (status != WEIR_OK && broker)
-        destroy(broker);
-    if (status != WEIR_OK && !fault->text[0])
-        fault_set(fault, status, "cannot start: %s%s", weir_status_text(status),
-                  status == WEIR_NO_MEMORY ? "; raise \"memory\"" : "");
     return status;
 }
 
-static weir_status configure(weir_port *port, const weir_options *options, void *region,
+weir_status broker_configure(weir_port *port, const weir_options *options, void *region,
                              size_t region_bytes, weir_broker **made, weir_fault *fault)
 {
     fault->text[0] = '\0';
@@ -104,27 +74,30 @@ static weir_status configure(weir_port *port, const weir_options *options, void 
         return WEIR_NO_MEMORY;
     struct hub *hub = hub_in(broker);
     loop_init(&hub->loop, port, heap, options->log_level);
-    weir_status status = config_load(&hub->config, heap, port->files, options, fault);
-    broker->has_config = status == WEIR_OK;
+    broker->options = *options;
+    broker->sweep.expire = setup_sweep;
+    server_init(&broker->server);
+    weir_status status = setup_load(broker, &broker->setup, fault);
+    if (status == WEIR_OK)
+        hub->config = broker->setup->config;
     return status;
 }
 
-/* All that needs neither the store nor the network. */
-static weir_status assemble(weir_broker *broker, weir_fault *fault)
+weir_status broker_assemble(weir_broker *broker, weir_fault *fault)
 {
     struct hub *hub = hub_in(broker);
-    heap_set_reserve(hub->loop.heap, reserve_bytes(&hub->config));
+    heap_set_reserve(hub->loop.heap, broker_reserve_bytes(&hub->config));
     weir_status status = hub_init(hub);
     if (status == WEIR_OK)
-        status = queues_create(hub);
+        status = router_init(&broker->server.router);
     if (status == WEIR_OK)
-        status = router_init(&broker->server.router, fault);
+        status = setup_build(broker, broker->setup, fault);
     if (status == WEIR_OK)
-        status = server_init(&broker->server, fault);
-    return status == WEIR_OK ? bridges_create(&broker->bridges, hub, fault) : status;
+        setup_adopt(broker, broker->setup, NULL);
+    return status;
 }
 
-static uint64_t store_limit_bytes(const struct config *config)
+uint64_t broker_store_limit_bytes(const struct config *config)
 {
     uint64_t in_memory_bytes = config->memory_bytes / RAM_STORE_DIVISOR;
     if (config->data_dir)
@@ -136,20 +109,25 @@ static weir_status recover(weir_broker *broker, weir_fault *fault)
 {
     struct hub *hub = hub_in(broker);
     const struct config *config = &hub->config;
-    const struct store_options options = {
-        config->data_dir, store_limit_bytes(config), config->sync_interval_ms, broker, replay,
-        note_progress};
+    const struct store_options options = {config->data_dir,
+                                          broker_store_limit_bytes(config),
+                                          config->sync_interval_ms,
+                                          broker,
+                                          replay,
+                                          note_progress};
     hub->store = store_create(&hub->loop, &options);
     /* What fitted in the last run, with the reserve's help, has to fit again. */
     heap_set_reserve(hub->loop.heap, RESERVE_BASE_BYTES);
     weir_status status = hub->store ? store_recover(hub->store, fault) : WEIR_NO_MEMORY;
     if (status == WEIR_OK)
-        status = queues_start(hub, fault);
-    if (status == WEIR_OK)
-        status = bridges_restore(&broker->bridges);
+        status = queues_open(&broker->setup->queues, hub, fault);
+    if (status == WEIR_OK) {
+        queues_start(&broker->setup->queues, hub);
+        status = bridges_restore(&broker->setup->bridges);
+    }
     if (status == WEIR_OK)
         status = server_restore(&broker->server);
-    heap_set_reserve(hub->loop.heap, reserve_bytes(config));
+    heap_set_reserve(hub->loop.heap, broker_reserve_bytes(config));
     return status;
 }
 
@@ -179,22 +157,23 @@ weir_status weir_start(weir_port *port, const weir_options *options, void *regio
                        size_t region_bytes, weir_broker **started, weir_fault *fault)
 {
     weir_broker *broker = NULL;
-    weir_status status = configure(port, options, region, region_bytes, &broker, fault);
+    weir_status status = broker_configure(port, options, region, region_bytes, &broker, fault);
     if (status == WEIR_OK)
-        status = assemble(broker, fault);
+        status = broker_assemble(broker, fault);
     if (status == WEIR_OK)
         status = recover(broker, fault);
     if (status == WEIR_OK)
-        status = server_listen(&broker->server, fault);
+        status = doors_open(&broker->setup->doors, &broker->server, fault);
     if (status != WEIR_OK)
-        return conclude(broker, status, fault);
+        return broker_conclude(broker, status, fault);
 
     struct hub *hub = hub_in(broker);
+    doors_adopt(&broker->setup->doors, &broker->server);
     repeats_start(&broker->server.router.repeats);
     store_start(hub->store);
     server_start(&broker->server);
     log_start(hub);
-    bridges_start(&broker->bridges);
+    bridges_start(&broker->setup->bridges);
     log_info(&hub->loop, "ready");
     *started = broker;
     return WEIR_OK;
@@ -203,13 +182,14 @@ weir_status weir_start(weir_port *port, const weir_options *options, void *regio
 bool weir_turn(weir_broker *broker, int wait_max_ms)
 {
     struct hub *hub = hub_in(broker);
-    if (broker->stage == PARTING && server_has_stopped(&broker->server) &&
-        bridges_have_stopped(&broker->bridges)) {
-        broker->stage = FLUSHING;
-        queues_stop(hub);
+    if (broker->stage == BROKER_PARTING && server_has_stopped(&broker->server) &&
+        bridges_have_stopped(&broker->setup->bridges) && !broker->setup->older &&
+        !doors_are_busy(&broker->setup->doors, &broker->server, 0)) {
+        broker->stage = BROKER_FLUSHING;
+        queues_stop(&broker->setup->queues, hub);
         store_stop(hub->store);
     }
-    if (broker->stage == FLUSHING && store_has_stopped(hub->store))
+    if (broker->stage == BROKER_FLUSHING && store_has_stopped(hub->store))
         return false;
     loop_turn(&hub->loop, wait_max_ms);
     return true;
@@ -217,12 +197,12 @@ bool weir_turn(weir_broker *broker, int wait_max_ms)
 
 void weir_stop(weir_broker *broker)
 {
-    if (broker->stage != SERVING)
+    if (broker->stage != BROKER_SERVING)
         return;
-    broker->stage = PARTING;
+    broker->stage = BROKER_PARTING;
     log_info(&hub_in(broker)->loop, "stopping");
     server_stop(&broker->server);
-    bridges_stop(&broker->bridges);
+    bridges_stop(&broker->setup->bridges);
 }
 
 weir_status weir_close(weir_broker *broker, weir_fault *fault)
@@ -233,69 +213,5 @@ weir_status weir_close(weir_broker *broker, weir_fault *fault)
         status = fault_set(fault, WEIR_IO,
                            "the store could not be brought up to date; what was acknowledged after "
                            "a sync is kept");
-    destroy(broker);
-    return status;
-}
-
-weir_status weir_measure(weir_port *port, const weir_options *options, void *scratch,
-                         size_t scratch_bytes, size_t *region_bytes, weir_fault *fault)
-{
-    weir_broker *broker = NULL;
-    weir_status status = configure(port, options, scratch, scratch_bytes, &broker, fault);
-    if (status != WEIR_OK)
-        return conclude(broker, status, fault);
-    *region_bytes = (size_t)hub_in(broker)->config.memory_bytes;
-    destroy(broker);
-    return WEIR_OK;
-}
-
-static void describe(struct hub *hub, weir_line_visitor *visit, void *context)
-{
-    const struct config *config = &hub->config;
-    struct heap *heap = hub->loop.heap;
-    size_t room_bytes = heap_room_bytes(heap);
-    size_t store_bytes = store_memory_bytes(heap_size_bytes(heap)) +
-                         (config->data_dir ? 0 : (size_t)store_limit_bytes(config));
-    const struct {
-        const char *label;
-        size_t size_bytes;
-    } rows[] = {
-        {"memory, mapped once and touched only as it is used", heap_size_bytes(heap)},
-        {"  configuration, rules, certificates and the input buffer",
-         heap_size_bytes(heap) - room_bytes - reserve_bytes(config)},
-        {config->data_dir ? "  the store's buffers, under load" : "  the store, which is in memory",
-         store_bytes},
-        {"  reserve, for draining when the rest is full", reserve_bytes(config)},
-        {"  clients, subscriptions, retained topics, messages in flight",
-         room_bytes - MIN(room_bytes, store_bytes)},
-        {"    of which one slow subscriber may hold", hub->output_limit_bytes},
-        {"largest packet", (size_t)config->max_packet_bytes},
-    };
-    char line[sizeof(weir_fault) + 16];
-    for (size_t i = 0; i < COUNT_OF(rows); i++) {
-        snprintf(line, sizeof line, "%-62s %8zu KB", rows[i].label, rows[i].size_bytes / 1024);
-        visit(context, line);
-    }
-    visit(context, "outside it: the threads' stacks, the program's and its libraries' static data, "
-                   "and the C library's name lookup");
-    for (size_t i = 0; i < config->warnings.count; i++) {
-        snprintf(line, sizeof line, "warning: %s", config->warnings.items[i]);
-        visit(context, line);
-    }
-    visit(context, "the configuration is valid");
-}
-
-weir_status weir_check(weir_port *port, const weir_options *options, void *region,
-                       size_t region_bytes, weir_line_visitor *visit, void *context,
-                       weir_fault *fault)
-{
-    weir_broker *broker = NULL;
-    weir_status status = configure(port, options, region, region_bytes, &broker, fault);
-    if (status == WEIR_OK)
-        status = assemble(broker, fault);
-    if (status != WEIR_OK)
-        return conclude(broker, status, fault);
-    describe(hub_in(broker), visit, context);
-    destroy(broker);
-    return WEIR_OK;
+    return broker_conclude(broker, status, fault);
 }

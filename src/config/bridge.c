@@ -1,4 +1,5 @@
 /* An item of "bridges". */
+#include "base/hash.h"
 #include "config/profile.h"
 #include "config/sections.h"
 #include "config/spelling.h"
@@ -233,6 +234,11 @@ static bool read_bridge(struct loader *loader, const cJSON *value, void *to)
         return loader_fail_key(loader, "encode_topic", "needs \"to\"");
     for (size_t i = 0; i < bridge->subscribe.count; i++)
         bridge->subscribe.items[i].qos = MIN(bridge->subscribe.items[i].qos, bridge->qos);
+    char *text = cJSON_PrintUnformatted(value);
+    if (!text)
+        return loader_fail(loader, "%s", weir_status_text(WEIR_NO_MEMORY));
+    bridge->fingerprint = hash_bytes(span_of(text), 0);
+    cJSON_free(text);
     loader->needs_dead_letters = true;
     *(struct config_bridge *)to = *bridge;
     return true;

@@ -110,6 +110,7 @@ struct config_remote_subscription {
 
 struct config_bridge {
     const char *name;
+    uint64_t fingerprint;   /* of its part of the file, to tell whether a reload changes it */
     size_t queue;           /* index in `queues`; SIZE_MAX if the bridge only subscribes */
     size_t application_set; /* index in that queue's sets; 0 if it has none */
     CONFIG_LIST(struct config_url) urls;

@@ -65,6 +65,8 @@ static void accept_some(struct loop *loop, struct watcher *watcher, unsigned eve
 {
     (void)events;
     struct listener *listener = OWNER_OF(watcher, struct listener, watcher);
+    if (watcher->socket == WEIR_NO_HANDLE) /* it was succeeded earlier in this turn */
+        return;
     weir_status status = WEIR_OK;
     for (int i = 0; i < ACCEPTS_PER_TURN && status == WEIR_OK; i++) {
         weir_handle socket = WEIR_NO_HANDLE;
@@ -138,6 +140,15 @@ weir_status listener_open(struct listener *listener, weir_fault *fault)
     if (status == WEIR_LIMIT && is_unix)
         why = "the path is too long for a Unix socket, or there are too many of them";
     return fault_set(fault, status, "cannot listen on %s: %s", listener->config->url.text, why);
+}
+
+void listener_succeed(struct listener *listener, struct listener *old)
+{
+    loop_cancel(old->loop, &old->pause);
+    loop_watch(old->loop, &old->watcher, 0);
+    listener->watcher.socket = old->watcher.socket;
+    old->watcher.socket = WEIR_NO_HANDLE;
+    resume(listener->loop, &listener->pause);
 }
 
 void listener_shut(struct listener *listener)

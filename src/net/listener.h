@@ -18,6 +18,8 @@ weir_status listener_create(struct loop *, const struct config_listener *, liste
 /* Has `make_way` called, with the context, when there are no descriptors for a newcomer. */
 void listener_on_shortage(struct listener *, void (*make_way)(void *context));
 weir_status listener_open(struct listener *, weir_fault *);
+/* Takes over an open listener's socket, with the connections that wait on it. */
+void listener_succeed(struct listener *, struct listener *old);
 /* Stops accepting. Links already made live on. */
 void listener_shut(struct listener *);
 /* Its links must have been closed. */

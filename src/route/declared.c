@@ -5,6 +5,8 @@
 struct topic {
     struct entry entry;
     bool is_configured;
+    bool is_proposed; /* by a configuration that may yet be refused */
+    bool is_needed;
     uint16_t size;
     char name[];
 };
@@ -53,13 +55,13 @@ static span parent_of(span name)
 }
 
 /* Gives NULL when memory is full. */
-static struct topic *add_with_parents(struct declared *declared, span name, bool is_configured)
+static struct topic *add_with_parents(struct declared *declared, span name, bool is_proposed)
 {
     for (span rest = name; rest.size > 0; rest = parent_of(rest)) {
         struct topic *topic = find_or_add(declared, rest);
         if (!topic)
             return NULL;
-        topic->is_configured |= is_configured;
+        topic->is_proposed |= is_proposed;
     }
     return find(declared, name);
 }
@@ -68,12 +70,16 @@ weir_status declared_init(struct declared *declared, struct hub *hub)
 {
     *declared =
         (struct declared){hub, tree_create(hub->loop.heap, HEAP_TOPIC, hub->loop.hash_seed)};
-    const struct filter_list *names = &hub->config.topics.declare;
-    for (size_t i = 0; declared->tree && i < names->count; i++) {
-        if (!add_with_parents(declared, names->items[i], true))
+    return declared->tree ? WEIR_OK : WEIR_NO_MEMORY;
+}
+
+weir_status declared_propose(struct declared *declared, struct filter_list names)
+{
+    for (size_t i = 0; i < names.count; i++) {
+        if (!add_with_parents(declared, names.items[i], true))
             return WEIR_NO_MEMORY;
     }
-    return declared->tree ? WEIR_OK : WEIR_NO_MEMORY;
+    return WEIR_OK;
 }
 
 static void free_topic(void *context, void *value)
@@ -83,6 +89,34 @@ static void free_topic(void *context, void *value)
     if (hub->store)
         entry_forget(hub->store, &topic->entry);
     heap_free(hub->loop.heap, topic);
+}
+
+void declared_settle(struct declared *declared, bool is_adopted)
+{
+    struct tree_walk walk = {.filter = SPAN("#")};
+    for (struct tree_node *node;
+         (node = tree_walk_next(declared->tree, &walk, &(size_t){SIZE_MAX}));) {
+        struct topic *topic = tree_value(node);
+        topic->is_configured = is_adopted ? topic->is_proposed : topic->is_configured;
+        topic->is_proposed = false;
+        topic->is_needed = topic->is_configured || list_is_linked(&topic->entry.node);
+        for (span name = {topic->name, topic->size};
+             topic->is_needed && (name = parent_of(name)).size;) {
+            if (find(declared, name))
+                find(declared, name)->is_needed = true;
+        }
+    }
+    tree_walk_end(declared->tree, &walk);
+    walk = (struct tree_walk){.filter = SPAN("#")};
+    for (struct tree_node *node;
+         (node = tree_walk_next(declared->tree, &walk, &(size_t){SIZE_MAX}));) {
+        struct topic *topic = tree_value(node);
+        if (!topic->is_needed) {
+            tree_set_value(declared->tree, node, NULL);
+            free_topic(declared->hub, topic);
+        }
+    }
+    tree_walk_end(declared->tree, &walk);
 }
 
 void declared_release(struct declared *declared)

@@ -11,6 +11,9 @@ struct declared {
 };
 
 weir_status declared_init(struct declared *, struct hub *);
+/* Adds a configuration's topics; declared_settle then makes them its only ones, or drops them. */
+weir_status declared_propose(struct declared *, struct filter_list names);
+void declared_settle(struct declared *, bool is_adopted);
 void declared_release(struct declared *);
 weir_status declared_replay(struct declared *, const struct record *);
 

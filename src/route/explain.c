@@ -73,8 +73,8 @@ static void begin_copy(struct plan *plan)
             tell(plan, "payload", SPAN("transformed"), message->payload);
         return;
     }
-    for (size_t i = router->rule_count; i-- > 0;) {
-        const struct rule *rule = &router->all_rules[i];
+    for (size_t i = router->rules.count; i-- > 0;) {
+        const struct rule *rule = &router->rules.all[i];
         if (!filter_matches(rule->intake->filter, message->topic, NULL) &&
             explainer_of(plan)->listed++ < LISTED_MAX)
             tell_rule(plan, rule, "no: its filter does not match");

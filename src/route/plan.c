@@ -76,7 +76,7 @@ static bool plan_rules(struct plan *plan)
 {
     struct router *router = plan->router;
     router->matches.count = 0;
-    tree_match(router->rules, plan->copy->message->topic, note_rules, plan);
+    tree_match(router->rules.tree, plan->copy->message->topic, note_rules, plan);
     bool is_taken = plan_diverts(plan);
     for (uint32_t i = 0; i < router->matches.count; i++) {
         const struct rule *rule = ((struct rule **)router->matches.items)[i];
@@ -252,7 +252,7 @@ void plan_all(struct plan *plan)
             plan->tracer->begin_copy(plan);
         if (copy->is_dead_letter) {
             add_queue(plan, &router->hub.queues[router->hub.config.dead_letter_queue]);
-        } else if (!router->rules || plan_rules(plan)) {
+        } else if (!router->rules.tree || plan_rules(plan)) {
             plan_subscribers(plan);
             if (copy->message->retain)
                 plan_retained(plan);

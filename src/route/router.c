@@ -176,7 +176,7 @@ static bool send_shared(struct hub *hub, const struct recipient *recipient,
                         const struct message *message, struct shared_packet *packet)
 {
     struct channel *channel = recipient->session->channel;
-    unsigned form = (unsigned)(uint8_t)channel->syntax->separator << 8 |
+    unsigned form = (unsigned)(uint8_t)channel->syntax.separator << 8 |
                     (unsigned)channel->version << 1 | recipient->terms.retain;
     if (recipient->terms.identifiers.size > 0)
         return false;

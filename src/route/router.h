@@ -17,11 +17,16 @@ struct vector {
     uint32_t capacity;
 };
 
+/* One configuration's diverts and queues, by their filters. */
+struct rules {
+    struct tree *tree; /* NULL if there are none */
+    struct rule *all;
+    size_t count;
+};
+
 struct router {
     struct hub hub;
-    struct tree *rules; /* of diverts and queues; NULL if there are none */
-    struct rule *all_rules;
-    size_t rule_count;
+    struct rules rules; /* a copy, replaced at a reload */
     struct declared declared;
     struct repeats repeats;
 
@@ -50,8 +55,12 @@ struct origin {
     size_t receipt_count;
 };
 
-/* After queues_create. It loads plugins. */
-weir_status router_init(struct router *, weir_fault *);
+/* It loads plugins, and changes nothing that is in use. */
+weir_status rules_create(struct rules *, struct hub *, struct config *, struct queues *,
+                         weir_fault *);
+void rules_release(struct rules *);
+
+weir_status router_init(struct router *);
 void router_release(struct router *);
 
 /* Gives a reason code. `*is_kept` says whether an acknowledgement must wait for the store. */

@@ -1,57 +1,65 @@
 /* Setting a router up from the configuration's diverts and queues. */
 #include "route/plan.h"
 
-static weir_status add_rule(struct router *router, struct rule rule)
+static weir_status add_rule(struct rules *rules, struct loop *loop, struct rule rule)
 {
-    struct rule *added = &router->all_rules[router->rule_count++];
+    struct rule *added = &rules->all[rules->count++];
     *added = rule;
-    if (!router->rules)
-        router->rules = tree_create(router->hub.loop.heap, HEAP_ROUTE, router->hub.loop.hash_seed);
-    struct tree_node *node = router->rules ? tree_insert(router->rules, rule.intake->filter) : NULL;
+    if (!rules->tree)
+        rules->tree = tree_create(loop->heap, HEAP_ROUTE, loop->hash_seed);
+    struct tree_node *node = rules->tree ? tree_insert(rules->tree, rule.intake->filter) : NULL;
     if (!node)
         return WEIR_NO_MEMORY;
     added->next = tree_value(node);
-    tree_set_value(router->rules, node, added);
+    tree_set_value(rules->tree, node, added);
     return WEIR_OK;
 }
 
-weir_status router_init(struct router *router, weir_fault *fault)
+weir_status rules_create(struct rules *rules, struct hub *hub, struct config *config,
+                         struct queues *queues, weir_fault *fault)
 {
-    struct hub *hub = &router->hub;
-    struct config *config = &hub->config;
-    router->scratch = (struct arena){.heap = hub->loop.heap, .use = HEAP_ROUTE};
-    repeats_init(&router->repeats, hub);
-    router->all_rules = arena_alloc(&config->arena, (config->diverts.count + config->queues.count) *
-                                                        sizeof(struct rule));
-    if (!router->all_rules || !arena_alloc(&router->scratch, 1))
-        return WEIR_NO_MEMORY;
-
+    rules->all =
+        arena_alloc(&config->arena, (config->diverts.count + queues->count) * sizeof(struct rule));
     /* From the last, so that rules with the same filter are met in the file's order. */
-    weir_status status = declared_init(&router->declared, hub);
+    weir_status status = rules->all ? WEIR_OK : WEIR_NO_MEMORY;
     for (size_t i = config->diverts.count; status == WEIR_OK && i-- > 0;) {
         const struct config_divert *divert = &config->diverts.items[i];
         struct rule rule = {.intake = &divert->intake, .divert = divert};
         if (divert->transform.count > 0)
             status = transform_create(&hub->loop, config, divert, &rule.transform, fault);
         if (status == WEIR_OK)
-            status = add_rule(router, rule);
+            status = add_rule(rules, &hub->loop, rule);
     }
     for (size_t i = config->queues.count; status == WEIR_OK && i-- > 0;) {
         const struct config_intake *intake = &config->queues.items[i].intake;
         if (intake->filter.size > 0)
-            status = add_rule(router, (struct rule){.intake = intake, .queue = &hub->queues[i]});
+            status = add_rule(rules, &hub->loop,
+                              (struct rule){.intake = intake, .queue = &queues->items[i]});
     }
     return status;
+}
+
+void rules_release(struct rules *rules)
+{
+    for (size_t i = 0; i < rules->count; i++) {
+        if (rules->all[i].transform)
+            transform_destroy(rules->all[i].transform);
+    }
+    tree_destroy(rules->tree);
+}
+
+weir_status router_init(struct router *router)
+{
+    struct hub *hub = &router->hub;
+    router->scratch = (struct arena){.heap = hub->loop.heap, .use = HEAP_ROUTE};
+    repeats_init(&router->repeats, hub);
+    return arena_alloc(&router->scratch, 1) ? declared_init(&router->declared, hub)
+                                            : WEIR_NO_MEMORY;
 }
 
 void router_release(struct router *router)
 {
     struct heap *heap = router->hub.loop.heap;
-    for (size_t i = 0; i < router->rule_count; i++) {
-        if (router->all_rules[i].transform)
-            transform_destroy(router->all_rules[i].transform);
-    }
-    tree_destroy(router->rules);
     declared_release(&router->declared);
     repeats_release(&router->repeats);
     heap_free(heap, router->matches.items);

@@ -202,6 +202,7 @@ struct link *client_admit(void *context, const struct config_listener *listener)
         return NULL;
     }
     client->timer.expire = check_silence;
+    client->listener = (uint32_t)(listener - hub->config.listeners.items);
     client->channel.link.watcher.socket = WEIR_NO_HANDLE;
     channel_open(&client->channel, &owner, &listener->syntax,
                  (uint32_t)hub->config.max_packet_bytes);

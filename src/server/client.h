@@ -8,6 +8,13 @@ enum {
     TOPIC_ALIAS_MAXIMUM = 64
 };
 
+/* Of its user name. */
+enum proof {
+    PROOF_NONE,
+    PROOF_PASSWORD,
+    PROOF_LINK /* a certificate or a pre-shared key */
+};
+
 struct client {
     struct channel channel;
     struct session *session; /* NULL until it is accepted */
@@ -16,7 +23,9 @@ struct client {
         span *aliases;       /* afterwards, once it has set one */
     };
     struct timer timer; /* for CONNECT to arrive, then for keepalive, then for lingering */
+    uint32_t listener;  /* its index in the configuration */
     uint16_t keepalive_s;
+    uint8_t proof;
     bool wants_reason_strings;
 };
 

@@ -24,9 +24,9 @@ struct arrival {
     bool needs_commit; /* a restart must not bring back the session that it replaced */
 };
 
-static const struct config_listener *listener_of(const struct client *client)
+static const struct config_listener *listener_of(const struct hub *hub, const struct client *client)
 {
-    return OWNER_OF(client->channel.syntax, const struct config_listener, syntax);
+    return &hub->config.listeners.items[client->listener];
 }
 
 static void send_connack(struct hub *hub, struct client *client, const struct connack *connack,
@@ -118,7 +118,7 @@ static const char *check_session(struct hub *hub, const struct arrival *arrival,
     const struct session *old = session_find(hub, arrival->identity.client_id);
     /* A user may take up an idle session from before there were passwords. */
     *reason = REASON_NOT_AUTHORIZED;
-    if (old && !server_of(hub)->believes_names &&
+    if (old && !server_of(hub)->doors.believes_names &&
         !span_equal(old->identity.username, arrival->identity.username) &&
         (old->identity.username.size > 0 || old->channel))
         return "its client identifier belongs to another user's session";
@@ -182,7 +182,7 @@ static void welcome(struct hub *hub, const struct arrival *arrival, struct sessi
         char peer[LINK_PEER_BYTES];
         link_peer(&hub->loop, &channel->link, peer);
         log_debug(&hub->loop, "client %.*s connected from %s to %s",
-                  SPAN_ARG(session->identity.client_id), peer, listener_of(client)->url.text);
+                  SPAN_ARG(session->identity.client_id), peer, listener_of(hub, client)->url.text);
     }
     login_end(hub, client); /* which may free the CONNECT */
     if (client->keepalive_s > 0)
@@ -197,7 +197,7 @@ static uint8_t make_will(struct hub *hub, const struct arrival *arrival, struct 
                          weir_fault *why)
 {
     const struct publish *publish = &arrival->connect->will;
-    const struct syntax *syntax = arrival->client->channel.syntax;
+    const struct syntax *syntax = &arrival->client->channel.syntax;
     struct packet_fault fault = {REASON_BAD_TOPIC, "the topic",
                                  syntax_check_name(syntax, publish->topic), 0};
     struct message message;
@@ -258,7 +258,10 @@ static void take_verdict(void *context, bool is_right)
     struct connect connect;
     login->check = NULL;
     connect_parse(&login->frame, &connect, &(struct packet_fault){0});
-    if (is_right)
+    /* The file may have been reloaded meanwhile. */
+    const struct passwords *passwords = server_of(hub)->doors.passwords;
+    client->proof = PROOF_PASSWORD;
+    if (is_right && passwords && passwords_have(passwords, connect.username))
         admit(hub, client, &connect, connect.username);
     else
         refuse(hub, client, &connect, REASON_BAD_CREDENTIALS, "wrong user name or password");
@@ -277,7 +280,7 @@ static void check_password(struct hub *hub, struct client *client, const struct 
         login->hub = hub;
         login->frame = *frame;
         login->frame.body.data = copy;
-        login->check = passwords_check(server_of(hub)->passwords, connect->username,
+        login->check = passwords_check(server_of(hub)->doors.passwords, connect->username,
                                        connect->password, take_verdict, login);
     }
     if (login->check)
@@ -291,12 +294,13 @@ static void authenticate(struct hub *hub, struct client *client, const struct fr
 {
     const struct server *server = server_of(hub);
     span proven = link_identity(&client->channel.link);
+    client->proof = proven.size > 0 ? PROOF_LINK : PROOF_NONE;
     if (proven.size > 0)
         admit(hub, client, connect, proven);
-    else if (connect->username.size > 0 && server->passwords)
+    else if (connect->username.size > 0 && server->doors.passwords)
         check_password(hub, client, frame, connect);
-    else if (listener_of(client)->allows_anonymous)
-        admit(hub, client, connect, server->believes_names ? connect->username : SPAN(""));
+    else if (listener_of(hub, client)->allows_anonymous)
+        admit(hub, client, connect, server->doors.believes_names ? connect->username : SPAN(""));
     else
         refuse(hub, client, connect, REASON_NOT_AUTHORIZED, "this listener needs a login");
 }

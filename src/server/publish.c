@@ -92,13 +92,13 @@ void publish_handle(struct hub *hub, struct client *client, const struct frame *
         channel_reject(hub, channel, frame, &fault);
         return;
     }
-    const char *why = syntax_check_name(channel->syntax, publish.topic);
+    const char *why = syntax_check_name(&channel->syntax, publish.topic);
     if (why) {
         refuse_topic(hub, client, frame, &publish, why);
         return;
     }
     struct message message;
-    uint8_t reason = inbound_read(router, &client->session->identity, channel->syntax, &publish,
+    uint8_t reason = inbound_read(router, &client->session->identity, &channel->syntax, &publish,
                                   &message, &fault);
     if (reason == REASON_PROTOCOL_ERROR) {
         channel_reject(hub, channel, frame, &fault);

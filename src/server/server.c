@@ -1,26 +1,9 @@
 /* The server's start and stop. */
 #include "server/client.h"
 
-weir_status server_init(struct server *server, weir_fault *fault)
+void server_init(struct server *server)
 {
-    struct hub *hub = &server->router.hub;
-    struct config *config = &hub->config;
     list_init(&server->logins);
-    server->believes_names = !config->password_file && !config->has_acl;
-    server->listeners =
-        arena_alloc(&config->arena, config->listeners.count * sizeof(struct listener *));
-    weir_status status = server->listeners ? WEIR_OK : WEIR_NO_MEMORY;
-    if (status == WEIR_OK && config->password_file)
-        status = passwords_load(&hub->loop, config->password_file, &server->passwords, fault);
-    for (size_t i = 0; status == WEIR_OK && i < config->listeners.count; i++) {
-        const struct config_listener *listener = &config->listeners.items[i];
-        server->believes_names &= !listener->tls.ca && !listener->tls.psk_file;
-        status = listener_create(&hub->loop, listener, client_admit, server, &server->listeners[i],
-                                 fault);
-        if (status == WEIR_OK)
-            listener_on_shortage(server->listeners[server->listener_count++], login_make_way);
-    }
-    return status;
 }
 
 /* Calls `visit` with each client's session. It may end the one that it is given. */
@@ -56,14 +39,6 @@ void server_start(struct server *server)
     each_session(&server->router.hub, presence_leave);
 }
 
-weir_status server_listen(struct server *server, weir_fault *fault)
-{
-    weir_status status = WEIR_OK;
-    for (size_t i = 0; status == WEIR_OK && i < server->listener_count; i++)
-        status = listener_open(server->listeners[i], fault);
-    return status;
-}
-
 static void publish_prompt_will(struct hub *hub, struct session *session)
 {
     if (session->will && (!session->is_durable || will_delay_s(session->will) == 0))
@@ -80,8 +55,8 @@ static void dismiss(struct hub *hub, struct session *session)
 void server_stop(struct server *server)
 {
     struct hub *hub = &server->router.hub;
-    for (size_t i = 0; i < server->listener_count; i++)
-        listener_shut(server->listeners[i]);
+    for (size_t i = 0; i < server->doors.count; i++)
+        listener_shut(server->doors.listeners[i]);
     LIST_EACH (node, &server->logins)
         client_close(hub, OWNER_OF(node, struct login, node)->client, WEIR_LOG_DEBUG, 0,
                      "the broker is stopping");
@@ -91,8 +66,7 @@ void server_stop(struct server *server)
 
 bool server_has_stopped(const struct server *server)
 {
-    return server->client_count == 0 &&
-           !(server->passwords && passwords_are_busy(server->passwords));
+    return server->client_count == 0;
 }
 
 void server_release(struct server *server)
@@ -106,8 +80,4 @@ void server_release(struct server *server)
     for (uint32_t i = 0; i < server->stored_wills.count; i++)
         will_free(hub, server->stored_wills.items[i].value);
     heap_free(hub->loop.heap, server->stored_wills.items);
-    for (size_t i = 0; i < server->listener_count; i++)
-        listener_destroy(server->listeners[i]);
-    if (server->passwords)
-        passwords_destroy(server->passwords);
 }

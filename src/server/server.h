@@ -6,18 +6,24 @@
 #include "net/listener.h"
 #include "route/router.h"
 
-struct server {
-    struct router router;
+/* One configuration's listeners and passwords. */
+struct doors {
+    const struct config *config;
     struct passwords *passwords;
     struct listener **listeners;
-    size_t listener_count;
+    size_t count;
+    bool believes_names; /* nothing depends on user names, so unproven ones may stand */
+};
+
+struct server {
+    struct router router;
+    struct doors doors; /* a copy, replaced at a reload */
     struct list logins; /* of clients that have not been accepted, the oldest first */
     size_t login_count;
     size_t login_bytes;
     size_t accepted_count;
     size_t client_count;        /* those, and the ones still closing */
     struct sorted stored_wills; /* between replay and start */
-    bool believes_names;        /* nothing depends on user names, so unproven ones may stand */
 };
 
 static inline struct server *server_of(struct hub *hub)
@@ -25,15 +31,23 @@ static inline struct server *server_of(struct hub *hub)
     return OWNER_OF(router_of(hub), struct server, router);
 }
 
-/* Loads passwords and certificates. */
-weir_status server_init(struct server *, weir_fault *);
+/* doors.c. Loads passwords and certificates. */
+weir_status doors_create(struct doors *, struct server *, struct config *, weir_fault *);
+/* Opens their sockets in the place of the server's, keeping those that stay; or changes nothing. */
+weir_status doors_open(struct doors *, struct server *, weir_fault *);
+/* Makes them the server's, and closes the clients that they would not have let in. */
+void doors_adopt(struct doors *, struct server *);
+/* Whether a login that began at or before this time, or a password check, may still use them. */
+bool doors_are_busy(const struct doors *, const struct server *, uint64_t replaced_ms);
+void doors_release(struct doors *);
+
+void server_init(struct server *);
 /* After replay, with bridges' sessions taken: ends the sessions that could not outlive the last
  * run. */
 weir_status server_restore(struct server *);
 /* After store_start, when every backlog has an owner: publishes the wills of the clients that the
  * last run left connected, and lets sessions expire. */
 void server_start(struct server *);
-weir_status server_listen(struct server *, weir_fault *);
 /* Shuts the listeners and closes every client. */
 void server_stop(struct server *);
 bool server_has_stopped(const struct server *);

@@ -135,7 +135,7 @@ void subscribe_handle(struct hub *hub, struct client *client, const struct frame
         return;
     }
     struct request request = {
-        .syntax = channel->syntax,
+        .syntax = &channel->syntax,
         .identifier = properties_number(&listing.properties, PROPERTY_SUBSCRIPTION_ID, 0)};
     properties_find_user(listing.properties.bytes, SPAN("selector"), &request.selector);
 

@@ -133,7 +133,7 @@ void channel_open(struct channel *channel, const struct channel_owner *owner,
     *channel = (struct channel){.link = channel->link,
                                 .task.run = run_task,
                                 .owner = owner,
-                                .syntax = syntax,
+                                .syntax = *syntax,
                                 .max_input_bytes = max_input_bytes,
                                 .max_output_bytes = UINT32_MAX};
     channel->link.watcher.ready = handle_events;

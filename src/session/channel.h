@@ -42,7 +42,7 @@ struct channel {
     struct list waiting; /* in the hub's list */
     struct chunk *input; /* read but not handled */
     const struct channel_owner *owner;
-    const struct syntax *syntax;
+    struct syntax syntax;
     uint32_t heard_ms; /* the low bits of the time of the last input */
     uint32_t queued_bytes;
     uint32_t max_input_bytes;

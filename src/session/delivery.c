@@ -53,9 +53,9 @@ bool delivery_shape(struct hub *hub, const struct channel *channel, const struct
     if (channel->version < MQTT_5 || (!message->expires && message->response_topic.size == 0))
         return true;
     struct writer writer = {0};
-    write_more_properties(hub, &writer, channel->syntax, message, terms->identifiers);
+    write_more_properties(hub, &writer, &channel->syntax, message, terms->identifiers);
     writer = (struct writer){arena_alloc(&hub->scratch, writer.size), 0};
-    write_more_properties(hub, &writer, channel->syntax, message, terms->identifiers);
+    write_more_properties(hub, &writer, &channel->syntax, message, terms->identifiers);
     publish->more_properties = (span){writer.buffer, writer.size};
     return writer.buffer != NULL;
 }
@@ -63,11 +63,11 @@ bool delivery_shape(struct hub *hub, const struct channel *channel, const struct
 void delivery_write(const struct channel *channel, const struct publish *publish, char *to)
 {
     publish_write(&(struct writer){to, 0}, channel->version, publish);
-    if (channel->syntax->separator == '/')
+    if (channel->syntax.separator == '/')
         return;
     struct frame frame = {0};
     frame_read((span){to, PACKET_HEADER_MAX}, &frame, &(size_t){0});
-    syntax_swap(channel->syntax, publish->topic, to + frame.header_size + sizeof(uint16_t));
+    syntax_swap(&channel->syntax, publish->topic, to + frame.header_size + sizeof(uint16_t));
 }
 
 /* Gives the packet, and its size, that carries a message to this session. */

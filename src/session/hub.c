@@ -50,10 +50,9 @@ weir_status hub_init(struct hub *hub)
     hub->subscriptions = tree_create(heap, HEAP_TOPIC, hub->loop.hash_seed);
     hub->retained = tree_create(heap, HEAP_RETAINED, hub->loop.hash_seed);
     if (!hub->input || !hub->subscriptions || !hub->retained || !arena_alloc(&hub->scratch, 1) ||
-        !table_init(&hub->sessions, heap, HEAP_SESSION) ||
-        !table_init(&hub->queue_names, heap, HEAP_ROUTE))
+        !table_init(&hub->sessions, heap, HEAP_SESSION))
         return WEIR_NO_MEMORY;
-    return hub->config.has_acl ? acl_create(&hub->loop, &hub->config, &hub->acl) : WEIR_OK;
+    return WEIR_OK;
 }
 
 void hub_release(struct hub *hub)
@@ -61,10 +60,6 @@ void hub_release(struct hub *hub)
     end_drop_period(&hub->loop, &hub->drop_timer);
     loop_cancel(&hub->loop, &hub->drop_timer);
     loop_cancel(&hub->loop, &hub->retry);
-    if (hub->acl)
-        acl_destroy(hub->acl);
-    if (hub->queue_names.buckets)
-        table_release(&hub->queue_names);
     if (hub->sessions.buckets)
         table_release(&hub->sessions);
     if (hub->subscriptions)

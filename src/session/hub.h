@@ -13,7 +13,7 @@ enum {
 
 struct hub {
     struct loop loop;
-    struct config config;
+    struct config config; /* a copy; like the acl and the queues, it is replaced at a reload */
     struct store *store;
     struct acl *acl; /* NULL when everything is allowed */
 
@@ -59,7 +59,7 @@ static inline bool hub_can_keep_more(const struct hub *hub)
     return heap_room_bytes(hub->loop.heap) > heap_size_bytes(hub->loop.heap) / 8;
 }
 
-/* Sets up all but the loop, the configuration and the store. */
+/* Sets up all but the loop, the store and what comes from the configuration. */
 weir_status hub_init(struct hub *);
 void hub_release(struct hub *);
 

@@ -1,16 +1,7 @@
 #include "session/queue.h"
 
-#include <stdio.h>
-
-#include "base/fault.h"
-#include "base/hash.h"
-
-#define PREFIX "$queue/"
-
 enum {
-    SESSIONS_DIVISOR = 4,     /* of the disk, by default */
-    DEAD_LETTER_DIVISOR = 32, /* likewise, for a queue that only they enter */
-    SLACK_DIVISOR = 16,       /* left for entries, and for space not yet reclaimed */
+    SESSIONS_DIVISOR = 4, /* of the disk, by default */
     WARNING_PERCENT = 75,
     CALM_PERCENT = 50,
     TRIM_STEPS = 16 * PUMP_STEPS,
@@ -19,11 +10,6 @@ enum {
 static span name_of(const struct queue *queue)
 {
     return span_of(queue->config->name);
-}
-
-static uint32_t hash_of(const struct hub *hub, span name)
-{
-    return (uint32_t)hash_bytes(name, hub->loop.hash_seed);
 }
 
 /* Expiry and trimming ------------------------------------------------------------------------- */
@@ -60,7 +46,7 @@ static void expire(struct hub *hub, struct queue *queue)
     }
 }
 
-static void expiry_is_due(struct loop *loop, struct timer *timer)
+void queue_expire(struct loop *loop, struct timer *timer)
 {
     expire(hub_of(loop), OWNER_OF(timer, struct queue, expiry));
 }
@@ -97,7 +83,7 @@ void queue_trim(struct hub *hub, struct queue *queue, uint64_t extra_bytes)
     }
 }
 
-static uint64_t sessions_limit_bytes(const struct hub *hub)
+uint64_t queue_sessions_limit_bytes(const struct hub *hub)
 {
     uint64_t limit_bytes = hub->config.max_session_backlog_bytes;
     return limit_bytes ? limit_bytes : store_max_bytes(hub->store) / SESSIONS_DIVISOR;
@@ -107,7 +93,7 @@ void queue_trim_sessions(struct hub *hub, uint64_t added_bytes)
 {
     /* A message for many sessions counts once for each but is stored once, so the disk is asked
      * too; and as that answers late, no more goes than twice what came. */
-    uint64_t limit_bytes = sessions_limit_bytes(hub);
+    uint64_t limit_bytes = queue_sessions_limit_bytes(hub);
     uint64_t total_bytes = backlog_total_bytes(hub->store, false);
     if (total_bytes <= limit_bytes ||
         store_used_bytes(hub->store) <= limit_bytes + backlog_total_bytes(hub->store, true))
@@ -202,130 +188,4 @@ weir_status queue_dead_letter(struct hub *hub, const struct message *message, co
     }
     arena_release(&arena);
     return status;
-}
-
-/* Setting up ---------------------------------------------------------------------------------- */
-
-static span stored_name(const struct group *set)
-{
-    return span_after(set->name, sizeof PREFIX - 1);
-}
-
-struct group *queue_find_set(struct hub *hub, span name, weir_fault *fault)
-{
-    span rest = name;
-    span queue_name = span_cut(&rest, '/');
-    struct table_node *node = table_bucket(&hub->queue_names, hash_of(hub, queue_name));
-    while (node && !span_equal(name_of(OWNER_OF(node, struct queue, node)), queue_name))
-        node = node->next;
-    if (!node) {
-        fault_set(fault, WEIR_NOT_FOUND, "there is no queue named %.*s", SPAN_ARG(queue_name));
-        return NULL;
-    }
-    struct queue *queue = OWNER_OF(node, struct queue, node);
-    for (size_t i = 0; i < queue->set_count; i++) {
-        if (span_equal(stored_name(&queue->sets[i]), name))
-            return &queue->sets[i];
-    }
-    fault_set(fault, WEIR_NOT_FOUND, "queue %s is read as %.*s%s", queue->config->name,
-              SPAN_ARG(queue->sets[0].name),
-              queue->set_count > 1 ? ", or by the name of another of its application sets" : "");
-    return NULL;
-}
-
-static bool create_sets(struct hub *hub, struct queue *queue)
-{
-    const struct config_names *names = &queue->config->application_sets;
-    size_t count = MAX(names->count, 1);
-    queue->sets = arena_alloc(&hub->config.arena, count * sizeof *queue->sets);
-    for (; queue->sets && queue->set_count < count; queue->set_count++) {
-        const char *name = names->count ? names->items[queue->set_count] : "";
-        size_t size = sizeof PREFIX "/" + name_of(queue).size + strlen(name);
-        char *text = arena_alloc(&hub->config.arena, size);
-        if (!text)
-            return false;
-        snprintf(text, size, PREFIX "%s%s%s", queue->config->name, *name ? "/" : "", name);
-        struct group *set = &queue->sets[queue->set_count];
-        *set = (struct group){.name = span_of(text), .queue = queue, .pump.run = queue_pump};
-        list_init(&set->members);
-    }
-    return queue->sets != NULL;
-}
-
-weir_status queues_create(struct hub *hub)
-{
-    const struct config *config = &hub->config;
-    struct queue *queues = arena_alloc(&hub->config.arena, config->queues.count * sizeof *queues);
-    if (!queues)
-        return WEIR_NO_MEMORY;
-    for (size_t i = 0; i < config->queues.count; i++) {
-        queues[i] =
-            (struct queue){.config = &config->queues.items[i], .expiry.expire = expiry_is_due};
-        if (!create_sets(hub, &queues[i]))
-            return WEIR_NO_MEMORY;
-        table_insert(&hub->queue_names, &queues[i].node, hash_of(hub, name_of(&queues[i])));
-    }
-    for (size_t i = 0; i < config->bridges.count; i++) {
-        const struct config_bridge *bridge = &config->bridges.items[i];
-        if (bridge->queue != SIZE_MAX)
-            queues[bridge->queue].sets[bridge->application_set].is_bridged = true;
-    }
-    hub->queues = queues;
-    return WEIR_OK;
-}
-
-static void share_disk(struct hub *hub)
-{
-    uint64_t capacity_bytes = store_capacity_bytes(hub->store);
-    uint64_t taken_bytes =
-        MIN(sessions_limit_bytes(hub), capacity_bytes / 2) + capacity_bytes / SLACK_DIVISOR;
-    uint64_t sharers = 0;
-    for (size_t i = 0; i < hub->config.queues.count; i++) {
-        struct queue *queue = &hub->queues[i];
-        queue->max_bytes = MIN(queue->config->max_size_bytes, UINT64_MAX / 1024);
-        if (queue->max_bytes == 0 && queue->config->intake.filter.size == 0)
-            queue->max_bytes = capacity_bytes / DEAD_LETTER_DIVISOR;
-        taken_bytes += MIN(queue->max_bytes, capacity_bytes);
-        sharers += queue->max_bytes == 0;
-    }
-    /* Stated sizes may promise more than there is; the others still get something. */
-    uint64_t left_bytes =
-        MAX(capacity_bytes - MIN(capacity_bytes, taken_bytes), capacity_bytes / SLACK_DIVISOR);
-    for (size_t i = 0; sharers > 0 && i < hub->config.queues.count; i++) {
-        if (hub->queues[i].max_bytes == 0)
-            hub->queues[i].max_bytes = left_bytes / sharers;
-    }
-}
-
-weir_status queues_start(struct hub *hub, weir_fault *fault)
-{
-    for (struct queue *queue = hub->queues; queue < hub->queues + hub->config.queues.count;
-         queue++) {
-        for (struct group *set = queue->sets; set < queue->sets + queue->set_count; set++) {
-            span name = stored_name(set);
-            set->backlog = backlog_open(hub->store, backlog_id_of_name(name), name, true);
-            if (!set->backlog)
-                return WEIR_NO_MEMORY;
-            if (!span_equal(span_of(set->backlog->name), name))
-                return fault_set(fault, WEIR_INVALID,
-                                 "queues %s and %.*s have the same id in the store; rename one",
-                                 set->backlog->name, SPAN_ARG(name));
-            set->backlog->owner = set;
-            if (set->backlog->count > 0)
-                log_info(&hub->loop, "queue %.*s holds %llu messages", SPAN_ARG(name),
-                         (unsigned long long)set->backlog->count);
-        }
-        loop_after(&hub->loop, &queue->expiry, 0);
-    }
-    share_disk(hub);
-    return WEIR_OK;
-}
-
-void queues_stop(struct hub *hub)
-{
-    for (size_t i = 0; hub->queues && i < hub->config.queues.count; i++) {
-        loop_cancel(&hub->loop, &hub->queues[i].expiry);
-        for (size_t j = 0; j < hub->queues[i].set_count; j++)
-            task_cancel(&hub->queues[i].sets[j].pump);
-    }
 }

@@ -1,4 +1,5 @@
-/* Queues: their limits (queue.c), and the sharing out of their messages (consume.c). */
+/* Queues: their setting up (queues.c), their limits (queue.c), and the sharing out of their
+ * messages (consume.c). */
 #ifndef SESSION_QUEUE_H
 #define SESSION_QUEUE_H
 
@@ -17,14 +18,30 @@ struct queue {
     struct timer expiry;
 };
 
-/* Before replay, which may name them. */
-weir_status queues_create(struct hub *);
-/* After replay: opens their backlogs and shares out the disk. */
-weir_status queues_start(struct hub *, weir_fault *);
-void queues_stop(struct hub *);
+/* One configuration's queues. */
+struct queues {
+    struct queue *items;
+    size_t count;
+    struct table names;
+    bool has_acl; /* so its consumers may have passed over messages that others would not */
+};
+
+/* queues.c. These two change nothing that is in use; the second needs the store recovered. */
+weir_status queues_create(struct queues *, struct hub *, struct config *);
+weir_status queues_open(struct queues *, struct hub *, weir_fault *);
+/* Makes them the hub's. Consumers move over from the sets of the same names in `old`, which may be
+ * NULL; a set that has gone loses its consumers and keeps its messages. */
+void queues_adopt(struct queues *, struct hub *, struct queues *old);
+/* Once they are open and adopted: shares out the disk and starts their work. */
+void queues_start(struct queues *, struct hub *);
+void queues_stop(struct queues *, struct hub *);
+void queues_release(struct queues *);
 /* `name` is NAME or NAME/SET. NULL, with the reason, if there is no such thing. */
 struct group *queue_find_set(struct hub *, span name, weir_fault *);
 
+/* queue.c */
+void queue_expire(struct loop *, struct timer *);
+uint64_t queue_sessions_limit_bytes(const struct hub *);
 /* Whether the queue takes what is planned for it. It may read the store. */
 bool queue_has_room(struct hub *, struct queue *);
 /* A message has been appended to every set. */

@@ -129,7 +129,6 @@ static int feed_watchdog(weir_port *port, int watchdog_ms, uint64_t *due_ms)
 static weir_status serve(weir_port *port, const weir_options *options, void *region,
                          size_t region_bytes, weir_fault *fault)
 {
-    static const char no_reload[] = "SIGHUP ignored: the configuration is read only at start";
     weir_broker *broker = NULL;
     weir_status status = weir_start(port, options, region, region_bytes, &broker, fault);
     if (status != WEIR_OK)
@@ -142,7 +141,7 @@ static weir_status serve(weir_port *port, const weir_options *options, void *reg
         if (is_told_to_reload) {
             is_told_to_reload = 0;
             weir_posix_notify("RELOADING=1");
-            port->log(port, WEIR_LOG_WARNING, (weir_span){no_reload, sizeof no_reload - 1});
+            weir_reload(broker, fault);
             weir_posix_notify("READY=1");
         }
         if (is_told_to_stop && !is_stopping) {
