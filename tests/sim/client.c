@@ -133,7 +133,7 @@ static bool take_turn(void *context)
     return true;
 }
 
-struct client *client_add(struct broker *broker, const char *name, uint8_t version)
+struct client *client_add(struct instance *broker, const char *name, uint8_t version)
 {
     struct client *client = rig_alloc(broker->rig, sizeof *client, peer_release);
     peer_init(&client->peer, broker->rig, name);

@@ -7,7 +7,7 @@
 /* Change any of the first group before the world next runs. */
 struct client {
     struct peer peer;
-    struct broker *broker;
+    struct instance *broker;
     const char *id; /* at first, its name */
     bool is_clean;
     uint32_t session_expiry_s; /* at first, for ever */
@@ -26,7 +26,7 @@ struct client {
 };
 
 /* The name, and the filter below, are borrowed. */
-struct client *client_add(struct broker *, const char *name, uint8_t version);
+struct client *client_add(struct instance *, const char *name, uint8_t version);
 /* A client has one subscription. It asks until it is granted. */
 void client_subscribe(struct client *, const char *filter, uint8_t qos);
 void client_publish(struct client *, const char *topic, const char *payload, uint8_t qos);

@@ -67,7 +67,7 @@ static void compose(struct crowd *crowd, struct member *member, size_t noise_max
     member->parts[1] = (span){crowd->noise, noise_bytes};
 }
 
-void crowd_gather(struct crowd *crowd, const struct broker *broker)
+void crowd_gather(struct crowd *crowd, const struct instance *broker)
 {
     crowd_disperse(crowd);
     sim_start(crowd->node, take_turn, crowd);

@@ -9,7 +9,7 @@ struct crowd;
 
 struct crowd *crowd_add(struct rig *);
 /* Any earlier crowd leaves first. */
-void crowd_gather(struct crowd *, const struct broker *);
+void crowd_gather(struct crowd *, const struct instance *);
 void crowd_disperse(struct crowd *);
 
 #endif

@@ -49,6 +49,7 @@ void model_publish(struct model *model, size_t sensor, enum kind kind, size_t pa
 {
     struct peer *peer = &model->sensors[sensor]->peer;
     size_t number = peer->outbox.count;
+
     char topic[32];
     snprintf(topic, sizeof topic, "%s%zu", topics[kind], sensor);
     char *payload = sim_resize(NULL, 64 + padding_bytes);
@@ -102,6 +103,9 @@ static bool may_arrive_late(const struct model *model, const struct outlet *outl
                             const struct letter *sent, struct mark mark)
 {
     bool may_repeat = sent->publish.qos == 1 && sent->sends > 1;
+    /* Its first copy may have been dropped. */
+    if (outlet->drops_oldest && may_repeat)
+        return true;
     /* One reader may get what another got before, or did not finish. */
     if (outlet->reader_count > 1 && (may_repeat || !outlet->is_once_only))
         return true;
@@ -166,7 +170,9 @@ static void judge_outlet(const struct model *model, const struct outlet *outlet,
         const struct letters *outbox = &model->sensors[sensor]->peer.outbox;
         for (size_t number = 0; number < outbox->count; number++) {
             const struct letter *sent = &outbox->items[number];
-            if (!arrivals[sensor][number] && letter_is_accepted(sent) &&
+            bool is_owed = !outlet->drops_oldest ||
+                           (model->is_calm && sensor == 0 && number + 1 == outbox->count);
+            if (is_owed && !arrivals[sensor][number] && letter_is_accepted(sent) &&
                 (outlet->kinds & BIT(kind_of(sent))) && (wanted_colours & BIT(colour_of(number))))
                 verdict_add(verdict, BREACH_LOST,
                             "%zu.%zu, acknowledged at %lu ms, never reached %s", sensor, number,
@@ -174,6 +180,19 @@ static void judge_outlet(const struct model *model, const struct outlet *outlet,
         }
         free(arrivals[sensor]);
     }
+}
+
+size_t model_progress(const struct model *model)
+{
+    size_t count = 0;
+    for (size_t sensor = 0; sensor < model->sensor_count; sensor++)
+        count += model->sensors[sensor]->peer.done_count;
+    for (const struct outlet *outlet = model->outlets;
+         outlet < model->outlets + model->outlet_count; outlet++) {
+        for (size_t reader = 0; reader < outlet->reader_count; reader++)
+            count += outlet->readers[reader].peer->inbox.count;
+    }
+    return count;
 }
 
 void model_judge(const struct model *model, struct verdict *verdict)

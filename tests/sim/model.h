@@ -7,7 +7,7 @@
 
 enum {
     MODEL_SENSORS_MAX = 4,
-    MODEL_OUTLETS_MAX = 6,
+    MODEL_OUTLETS_MAX = 8,
     MODEL_READERS_MAX = 3,
 };
 
@@ -54,6 +54,7 @@ struct outlet {
     unsigned kinds;
     bool is_once_only;    /* for what was published at QoS 2 */
     bool is_subscription; /* which also hears, live, a QoS 1 message that is refused */
+    bool drops_oldest;    /* so only the very last message is owed */
     struct {
         const struct peer *peer;
         unsigned colours;
@@ -66,6 +67,7 @@ struct model {
     size_t sensor_count;
     struct outlet outlets[MODEL_OUTLETS_MAX];
     size_t outlet_count;
+    bool is_calm;    /* the last message that sensor 0 published is the last of all */
     bool may_refuse; /* the sensors' broker has had cause to */
 };
 
@@ -73,6 +75,8 @@ void verdict_add(struct verdict *, enum breach, const char *format, ...) PRINTF_
 
 void outlet_add_reader(struct outlet *, const struct peer *, unsigned colours);
 void model_publish(struct model *, size_t sensor, enum kind, size_t padding_bytes, uint8_t qos);
+/* A number that grows with each message that is answered or delivered. */
+size_t model_progress(const struct model *);
 /* Judges the run as if it were over. */
 void model_judge(const struct model *, struct verdict *);
 /* Judges what a new subscriber to site/state/# got, once the sensors were done. */

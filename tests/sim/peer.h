@@ -71,7 +71,8 @@ struct peer {
     } while (0)
 
 void peer_init(struct peer *, struct rig *, const char *name);
-void peer_release(void *peer);
+/* For rig_alloc, when the peer is at the start of the memory. */
+void peer_release(void *context);
 char *peer_reserve(struct peer *, size_t size);
 /* Copies the message into the outbox. */
 void peer_post(struct peer *, const struct publish *);

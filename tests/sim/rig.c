@@ -61,25 +61,25 @@ void rig_complain(struct rig *rig, const char *format, ...)
 
 static void release_broker(void *broker)
 {
-    free(((struct broker *)broker)->region);
+    free(((struct instance *)broker)->region);
 }
 
-struct broker *broker_add(struct rig *rig, const char *name)
+struct instance *instance_add(struct rig *rig, const char *name)
 {
-    struct broker *broker = rig_alloc(rig, sizeof *broker, release_broker);
+    struct instance *broker = rig_alloc(rig, sizeof *broker, release_broker);
     broker->rig = rig;
     broker->node = sim_add_node(rig->world, name);
     return broker;
 }
 
-static void resize_region(struct broker *broker, size_t size_bytes)
+static void resize_region(struct instance *broker, size_t size_bytes)
 {
     free(broker->region);
     broker->region = sim_resize(NULL, size_bytes);
     broker->region_bytes = size_bytes;
 }
 
-void broker_configure(struct broker *broker, const char *format, ...)
+void instance_configure(struct instance *broker, const char *format, ...)
 {
     char members[4096];
     va_list arguments;
@@ -98,7 +98,7 @@ void broker_configure(struct broker *broker, const char *format, ...)
     broker->region_bytes = 0;
 }
 
-static weir_status begin_serving(struct broker *broker)
+static weir_status begin_serving(struct instance *broker)
 {
     weir_port *port = sim_port(broker->node);
     if (!broker->region_bytes) {
@@ -121,7 +121,7 @@ static weir_status begin_serving(struct broker *broker)
 
 static bool take_turn(void *context)
 {
-    struct broker *broker = context;
+    struct instance *broker = context;
     if (!broker->running) {
         broker->status = begin_serving(broker);
         if (broker->status != WEIR_OK) {
@@ -143,7 +143,7 @@ static bool take_turn(void *context)
     return false;
 }
 
-void broker_start(struct broker *broker)
+void instance_start(struct instance *broker)
 {
     sim_trace(broker->node, "starts");
     broker->running = NULL;
@@ -151,14 +151,14 @@ void broker_start(struct broker *broker)
     sim_start(broker->node, take_turn, broker);
 }
 
-void broker_stop(struct broker *broker)
+void instance_stop(struct instance *broker)
 {
     sim_trace(broker->node, "is told to stop");
     broker->is_stopping = true;
     sim_wake(broker->node);
 }
 
-bool broker_is_serving(const struct broker *broker)
+bool instance_is_serving(const struct instance *broker)
 {
     return sim_is_running(broker->node) && broker->running;
 }

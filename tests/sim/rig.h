@@ -34,7 +34,8 @@ void rig_complain(struct rig *, const char *format, ...) PRINTF_LIKE(2);
          !(condition) && sim_step((rig)->world, end_ms);)                                          \
     continue
 
-struct broker {
+/* A broker, on a machine of its own. */
+struct instance {
     struct rig *rig;
     struct sim_node *node;
     void *region;
@@ -46,13 +47,13 @@ struct broker {
 };
 
 /* It is not yet configured. */
-struct broker *broker_add(struct rig *, const char *name);
+struct instance *instance_add(struct rig *, const char *name);
 /* For the next start. `format` gives the members of the configuration but for "listeners", with '
  * written for " and ` for '. Memory is 2MB unless it says otherwise. */
-void broker_configure(struct broker *, const char *format, ...) PRINTF_LIKE(2);
+void instance_configure(struct instance *, const char *format, ...) PRINTF_LIKE(2);
 /* These two only begin it. A crash is sim_crash. */
-void broker_start(struct broker *);
-void broker_stop(struct broker *);
-bool broker_is_serving(const struct broker *);
+void instance_start(struct instance *);
+void instance_stop(struct instance *);
+bool instance_is_serving(const struct instance *);
 
 #endif

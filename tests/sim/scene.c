@@ -11,13 +11,13 @@ enum {
 struct scene scene_open(const char *members)
 {
     struct scene scene = {.rig = rig_create(1)};
-    scene.gateway = broker_add(scene.rig, "gateway");
+    scene.gateway = instance_add(scene.rig, "gateway");
     scene.faults = sim_faults(scene.gateway->node);
     scene.counts = sim_counts(scene.gateway->node);
     scene.cloud = upstream_add(scene.rig, "cloud");
     scene.sensor = client_add(scene.gateway, "sensor", MQTT_5);
-    broker_configure(scene.gateway, "%s", members);
-    broker_start(scene.gateway);
+    instance_configure(scene.gateway, "%s", members);
+    instance_start(scene.gateway);
     return scene;
 }
 
@@ -39,16 +39,16 @@ uint64_t scene_now_ms(const struct scene *scene)
 
 void scene_stop(struct scene *scene)
 {
-    broker_stop(scene->gateway);
+    instance_stop(scene->gateway);
     SCENE_AWAIT(scene, !sim_is_running(scene->gateway->node), 10 * SECOND_MS);
     CHECK_NUMBER(scene->gateway->status, WEIR_OK);
 }
 
 void scene_start(struct scene *scene)
 {
-    broker_start(scene->gateway);
+    instance_start(scene->gateway);
     scene_run(scene, 1);
-    CHECK_TEXT(span_of(broker_is_serving(scene->gateway) ? "" : scene->gateway->fault.text), "");
+    CHECK_TEXT(span_of(instance_is_serving(scene->gateway) ? "" : scene->gateway->fault.text), "");
 }
 
 void scene_restart(struct scene *scene, enum sim_crash crash)

@@ -22,7 +22,7 @@ enum {
 
 struct scene {
     struct rig *rig;
-    struct broker *gateway;
+    struct instance *gateway;
     struct sim_faults *faults; /* the gateway's */
     const struct sim_counts *counts;
     struct upstream *cloud;

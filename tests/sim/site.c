@@ -9,7 +9,7 @@ static unsigned pick(struct site *site, unsigned least, unsigned most)
     return least + (unsigned)sim_random(site->rig->world, most - least + 1);
 }
 
-static struct client *add_client(struct site *site, struct broker *broker, const char *name)
+static struct client *add_client(struct site *site, struct instance *broker, const char *name)
 {
     struct client *client = client_add(broker, name, (uint8_t)pick(site, MQTT_3_1_1, MQTT_5));
     client->peer.window = pick(site, 0, 3) ? pick(site, 2, 20) : 1;
@@ -25,7 +25,7 @@ static struct outlet *add_outlet(struct site *site, const char *name, unsigned k
     return outlet;
 }
 
-static struct client *add_reader(struct site *site, struct outlet *outlet, struct broker *broker,
+static struct client *add_reader(struct site *site, struct outlet *outlet, struct instance *broker,
                                  const char *name, const char *filter, unsigned colours)
 {
     struct client *client = add_client(site, broker, name);
@@ -37,7 +37,7 @@ static struct client *add_reader(struct site *site, struct outlet *outlet, struc
 
 static void add_local_readers(struct site *site)
 {
-    struct broker *gateway = site->brokers[0];
+    struct instance *gateway = site->brokers[0];
     struct outlet *alarms = add_outlet(site, "the subscriber", BIT(KIND_ALARM));
     alarms->is_subscription = true;
     add_reader(site, alarms, gateway, "subscriber", "site/up/alarm/#", ALL_COLOURS);
@@ -50,9 +50,15 @@ static void add_local_readers(struct site *site)
     add_reader(site, add_outlet(site, "the audit set", BIT(KIND_JOB)), gateway, "auditor",
                "$queue/jobs/audit", ALL_COLOURS & ~BIT(COLOUR_GREY));
 
+    struct outlet *recent = add_outlet(site, "the queue that drops its oldest", BIT(KIND_JOB));
+    recent->drops_oldest = true;
+    add_reader(site, recent, gateway, "glancer", "$queue/recent", ALL_COLOURS);
+
     struct outlet *billing = add_outlet(site, "the billing set", BIT(KIND_JOB));
-    add_reader(site, billing, gateway, "biller-r",
-               "$select/(payload.colour = 'red')/$queue/jobs/billing", BIT(COLOUR_RED));
+    struct client *fickle =
+        add_reader(site, billing, gateway, "biller-r",
+                   "$select/(payload.colour = 'red')/$queue/jobs/billing", BIT(COLOUR_RED));
+    fickle->is_clean = !billing->is_once_only;
     add_reader(site, billing, gateway, "biller-rg",
                "$select/(payload.colour IN ('red', 'green'))/$queue/jobs/billing",
                BIT(COLOUR_RED) | BIT(COLOUR_GREEN));
@@ -68,7 +74,9 @@ static void configure(struct site *site, size_t index, const char *next)
 {
     static const char jobs[] =
         "{'name': 'jobs', 'topic': 'site/job/#', 'selector': "
-        "'payload.colour <> `grey`', 'application_sets': ['billing', 'audit']}";
+        "'payload.colour <> `grey`', 'application_sets': ['billing', 'audit']}, "
+        "{'name': 'recent', 'topic': 'site/job/#', 'max_size': '48KB', 'max_messages': 12, "
+        "'when_full': 'drop_oldest'}";
     char bridge[512] = "";
     if (next) {
         /* Between two Weirs, weir-id makes even QoS 1 once only. */
@@ -77,33 +85,38 @@ static void configure(struct site *site, size_t index, const char *next)
         snprintf(bridge, sizeof bridge,
                  "{'name': 'up', 'topic': 'site/up/#', 'url': 'mqtt://%s', 'qos': %u, "
                  "'max_in_flight': %u, 'keepalive': '5s', 'connect_timeout': '3s', "
-                 "'reconnect_min': '100ms', 'reconnect_max': '1s'}",
-                 next, qos, window);
+                 "'reconnect_min': '100ms', 'reconnect_max': '1s'%s}",
+                 next, qos, window,
+                 index == 0 && site->broker_count > 1 ? ", 'client_id': '" SITE_BRIDGE_ID "'" : "");
     }
     unsigned disk_mib = pick(site, 0, 1) ? 1 : pick(site, 2, 4);
-    unsigned memory_mib = pick(site, 1, 2);
+    static const char *const keepings[] = {"", "'sync': '1s', ", "'data_dir': null, "};
+    enum keeping keeping = index == 0 ? site->keeping : KEEPING_SYNCED;
+    unsigned memory_mib = keeping == KEEPING_IN_MEMORY ? 3 : pick(site, 1, 2);
     site->max_disk_bytes[index] = (uint64_t)disk_mib * KIB * KIB;
-    broker_configure(site->brokers[index],
-                     "'memory': '%uMB', 'max_disk': '%uMB', 'queues': [%s], 'bridges': [%s]",
-                     memory_mib, disk_mib,
-                     index == 0 ? jobs
-                     : next     ? ""
-                                : "{'name': 'all', 'topic': 'site/up/#'}",
-                     bridge);
+    instance_configure(site->brokers[index],
+                       "%s'memory': '%uMB', 'max_disk': '%uMB', 'queues': [%s], 'bridges': [%s]",
+                       keepings[keeping], memory_mib, disk_mib,
+                       index == 0 ? jobs
+                       : next     ? ""
+                                  : "{'name': 'all', 'topic': 'site/up/#'}",
+                       bridge);
 }
 
-struct site *site_create(struct rig *rig, bool must_end_in_mock)
+struct site *site_create(struct rig *rig, bool is_plain)
 {
     static const char *const broker_names[] = {"gateway", "second", "third"};
     static const char *const sensor_names[] = {"sensor0", "sensor1", "sensor2", "sensor3"};
     struct site *site = rig_alloc(rig, sizeof *site, NULL);
     site->rig = rig;
 
-    bool ends_in_mock = must_end_in_mock || pick(site, 0, 1);
-    bool has_relay = !must_end_in_mock && pick(site, 0, 3) == 0;
+    if (!is_plain && pick(site, 0, 5) == 0)
+        site->keeping = (enum keeping)pick(site, KEEPING_BY_INTERVAL, KEEPING_IN_MEMORY);
+    bool ends_in_mock = is_plain || pick(site, 0, 1);
+    bool has_relay = !is_plain && pick(site, 0, 3) == 0;
     size_t broker_count = 1U + has_relay + !ends_in_mock;
     for (size_t i = 0; i < broker_count; i++)
-        site->brokers[i] = broker_add(rig, broker_names[i]);
+        site->brokers[i] = instance_add(rig, broker_names[i]);
     site->broker_count = broker_count;
     for (size_t i = 0; i < broker_count; i++)
         configure(site, i,

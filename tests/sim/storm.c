@@ -3,7 +3,8 @@
 #include "crowd.h"
 
 enum {
-    SENSOR_BACKLOG_MAX = 40,
+    /* The four retained messages stay within their share of the smallest disk. */
+    STATE_PADDING_MAX = 24 * KIB,
     /* Subscribers that fell further behind might rightly lose their oldest. */
     ALARMS_MAX = 300,
     ALARM_PADDING_MAX = 40,
@@ -17,6 +18,7 @@ struct storm {
     struct crowd *crowd;
     unsigned chosen_faults; /* a bit for each */
     size_t padding_max_bytes;
+    unsigned burst_max; /* messages in a step */
     size_t alarms;
     size_t published_bytes;
     struct sim_faults calm[SITE_BROKERS_MAX];
@@ -28,7 +30,7 @@ static unsigned below(struct storm *storm, uint64_t bound)
     return (unsigned)sim_random(storm->world, bound);
 }
 
-static struct broker *victim(struct storm *storm)
+static struct instance *victim(struct storm *storm)
 {
     return storm->site->brokers[storm->victim];
 }
@@ -45,8 +47,15 @@ static void give_cause_to_refuse(struct storm *storm)
 
 /* The faults ---------------------------------------------------------------------------------- */
 
+static bool may_lose_by_ending(const struct storm *storm, size_t broker)
+{
+    return broker == 0 && storm->site->keeping != KEEPING_SYNCED;
+}
+
 static void crash_soon(struct storm *storm, enum sim_crash crash)
 {
+    if (may_lose_by_ending(storm, storm->victim))
+        return;
     if (below(storm, 2)) {
         sim_crash(victim(storm)->node, crash);
         return;
@@ -67,8 +76,8 @@ static void kill_process(struct storm *storm)
 
 static void stop_cleanly(struct storm *storm)
 {
-    if (broker_is_serving(victim(storm)))
-        broker_stop(victim(storm));
+    if (instance_is_serving(victim(storm)) && !may_lose_by_ending(storm, storm->victim))
+        instance_stop(victim(storm));
 }
 
 static void reset_connections(struct storm *storm)
@@ -161,11 +170,30 @@ static void toggle_reader(struct storm *storm)
     client_set_offline(reader, !reader->is_offline);
 }
 
+static void stall_reader(struct storm *storm)
+{
+    struct peer *peer = &storm->site->readers[below(storm, storm->site->reader_count)]->peer;
+    sim_black_hole(peer->node, NULL, below(storm, 5 * SECOND_MS));
+}
+
+/* A clean start under the bridge's name ends its session; weir-id must then keep it once only. */
+static void end_upstream_session(struct storm *storm)
+{
+    if (storm->site->broker_count < 2)
+        return;
+    struct client *usurper = client_add(storm->site->brokers[1], "usurper", MQTT_5);
+    usurper->id = SITE_BRIDGE_ID;
+    usurper->is_clean = true;
+    sim_run(storm->world, 90);
+    sim_crash(usurper->peer.node, SIM_KILL);
+}
+
 static void (*const faults[])(struct storm *) = {
-    cut_power,       kill_process,    stop_cleanly,       reset_connections,
-    make_link_flaky, open_black_hole, refuse_connections, run_out_of_descriptors,
-    break_lookups,   slow_syncs,      fail_syncs,         fail_operations,
-    fill_disk,       step_clock,      exhaust_memory,     toggle_reader};
+    cut_power,       kill_process,        stop_cleanly,       reset_connections,
+    make_link_flaky, open_black_hole,     refuse_connections, run_out_of_descriptors,
+    break_lookups,   slow_syncs,          fail_syncs,         fail_operations,
+    fill_disk,       step_clock,          exhaust_memory,     toggle_reader,
+    stall_reader,    end_upstream_session};
 
 static void heal(struct storm *storm, size_t broker)
 {
@@ -196,6 +224,7 @@ struct storm *storm_create(struct site *site, bool has_only_power_cuts)
     storm->world = site->rig->world;
     storm->crowd = crowd_add(site->rig);
     storm->padding_max_bytes = paddings[below(storm, COUNT_OF(paddings))];
+    storm->burst_max = storm->padding_max_bytes < KIB && below(storm, 8) == 0 ? 300 : 16;
     storm->chosen_faults = BIT(0);
     for (unsigned count = has_only_power_cuts ? 0 : below(storm, 12); count > 0; count--)
         storm->chosen_faults |= BIT(below(storm, COUNT_OF(faults)));
@@ -220,13 +249,15 @@ static void publish_one(struct storm *storm)
     struct model *model = &storm->site->model;
     size_t sensor = below(storm, model->sensor_count);
     const struct peer *peer = &model->sensors[sensor]->peer;
-    if (peer->outbox.count - peer->done_count >= SENSOR_BACKLOG_MAX)
+    if (peer->outbox.count - peer->done_count >= 2 * storm->burst_max)
         return;
     enum kind kind = below(storm, 3) ? (enum kind)below(storm, KIND_COUNT) : KIND_DATA;
     if (kind == KIND_ALARM && storm->alarms++ >= ALARMS_MAX)
         kind = KIND_DATA;
     size_t padding_bytes =
         below(storm, kind == KIND_ALARM ? ALARM_PADDING_MAX : storm->padding_max_bytes);
+    if (kind == KIND_STATE)
+        padding_bytes %= STATE_PADDING_MAX;
     storm->published_bytes += 100 + padding_bytes;
     model->may_refuse |= storm->published_bytes > ROOMY_BYTES;
     model_publish(model, sensor, kind, padding_bytes, storm->site->sensor_qos[sensor]);
@@ -236,12 +267,12 @@ static void publish_one(struct storm *storm)
 static void restart_brokers(struct storm *storm)
 {
     for (size_t i = 0; i < storm->site->broker_count; i++) {
-        struct broker *broker = storm->site->brokers[i];
+        struct instance *broker = storm->site->brokers[i];
         while (!sim_is_running(broker->node)) {
             bool is_cut_again = below(storm, 3) == 0;
             sim_faults(broker->node)->crash = SIM_POWER_CUT;
             sim_faults(broker->node)->crash_countdown = is_cut_again ? 1 + below(storm, 40) : 0;
-            broker_start(broker);
+            instance_start(broker);
             if (is_cut_again)
                 sim_run(storm->world, below(storm, 30));
         }
@@ -251,7 +282,7 @@ static void restart_brokers(struct storm *storm)
 void storm_step(struct storm *storm)
 {
     struct site *site = storm->site;
-    for (unsigned count = below(storm, 16); count > 0; count--)
+    for (unsigned count = below(storm, storm->burst_max); count > 0; count--)
         publish_one(storm);
     sim_run(storm->world, below(storm, below(storm, 2) ? 30 : 200));
 

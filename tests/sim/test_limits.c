@@ -64,19 +64,24 @@ static void an_outage_fills_the_queue_to_its_limit(void)
 
 static void drains_with_no_byte_free_and_then_writes_again(void)
 {
-    for (int restarts = 0; restarts <= 1; restarts++) {
+    for (int variant = 0; variant < 4; variant++) {
+        bool restarts = variant & 1;
         struct scene scene = scene_open("'max_disk': '16MB', " BRIDGE(""));
         struct client *local = scene_subscriber(&scene, "local", "local", 0);
         upstream_set_down(scene.cloud, true);
         scene.padding_bytes = KIB;
         scene.faults->capacity_bytes = 2 * KIB * KIB;
+        scene.faults->ignores_allocate = variant & 2;
         unsigned last = fill(&scene, 1);
         CU_ASSERT(last > 500);
         CHECK_CONTAINS(scene_log(&scene), "space");
         CU_ASSERT(scene_round_trip_ms(&scene, local) < 50);
         CHECK_NUMBER(scene.sensor->connections, 1);
 
-        uint64_t full_bytes = scene.faults->capacity_bytes = sim_used_bytes(scene.gateway->node);
+        /* Where room cannot be reserved, the store can only leave some. */
+        uint64_t full_bytes = sim_used_bytes(scene.gateway->node);
+        if (!scene.faults->ignores_allocate)
+            scene.faults->capacity_bytes = full_bytes;
         if (restarts)
             scene_restart(&scene, SIM_POWER_CUT);
         upstream_set_down(scene.cloud, false);

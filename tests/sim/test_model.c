@@ -1,16 +1,19 @@
 /* The model can fail: it catches a gateway whose disk deceives it, and each kind of wrong history.
  */
+#include <stdio.h>
+
 #include "support/suite.h"
 #include "trial.h"
 
+/* Whether most runs show the breach. */
 static bool is_caught(enum sabotage sabotage, enum breach breach)
 {
     struct tally tally = {0};
-    for (uint64_t seed = 1; seed <= 20; seed++) {
-        if (trial_run(seed, sabotage, &tally).breaches & breach)
-            return true;
-    }
-    return false;
+    unsigned count = 0;
+    for (uint64_t seed = 1; seed <= 20; seed++)
+        count += (trial_run(seed, sabotage, &tally).breaches & breach) != 0;
+    printf("in %u runs of 20 ", count);
+    return count > 10;
 }
 
 static void catches_an_acknowledgement_before_its_sync(void)
@@ -28,7 +31,7 @@ static void catches_a_pubrel_before_its_state_is_stored(void)
 static unsigned judge(const char *arrivals)
 {
     struct rig *rig = rig_create(1);
-    struct broker *unused = broker_add(rig, "broker");
+    struct instance *unused = instance_add(rig, "broker");
     struct client *sensor = client_add(unused, "sensor", MQTT_5);
     struct client *reader = client_add(unused, "reader", MQTT_5);
     struct model model = {.sensors = {sensor},
@@ -67,5 +70,16 @@ static void tells_each_kind_of_breach(void)
     CHECK_NUMBER(judge("0123"), BREACH_STRAY);
 }
 
-SUITE(TEST(catches_an_acknowledgement_before_its_sync),
+static void a_seed_replays_exactly(void)
+{
+    for (uint64_t seed = 1; seed <= 5; seed++) {
+        struct tally tallies[2] = {0};
+        for (size_t i = 0; i < COUNT_OF(tallies); i++)
+            trial_run(seed, SABOTAGE_NONE, &tallies[i]);
+        CU_ASSERT(tallies[0].power_cuts > 0 && tallies[0].accepted > 0);
+        CU_ASSERT(memcmp(&tallies[0], &tallies[1], sizeof tallies[0]) == 0);
+    }
+}
+
+SUITE(TEST(a_seed_replays_exactly), TEST(catches_an_acknowledgement_before_its_sync),
       TEST(catches_a_pubrel_before_its_state_is_stored), TEST(tells_each_kind_of_breach))

@@ -170,7 +170,7 @@ static void names_the_setting_when_the_upstream_has_no_qos_2(void)
         CHECK_CONTAINS(scene_log(&scene), "\"qos\"");
 
         scene_stop(&scene);
-        broker_configure(scene.gateway, BRIDGE(", 'qos': 1"));
+        instance_configure(scene.gateway, BRIDGE(", 'qos': 1"));
         scene_start(&scene);
         scene_expect(&scene, &scene.cloud->peer, 1, 10);
         scene_close(&scene);
@@ -200,10 +200,10 @@ static void a_ring_of_three_gateways_passes_each_message_once(void)
         scene_open("'bridges': [{'name': 'up', 'topic': '#', 'url': 'mqtt://second'}]");
     struct client *listeners[3] = {client_add(scene.gateway, "listener", MQTT_5)};
     for (size_t i = 1; i < 3; i++) {
-        struct broker *broker = broker_add(scene.rig, names[i]);
-        broker_configure(broker, "'bridges': [{'name': 'up', 'topic': '#', 'url': 'mqtt://%s'}]",
-                         names[i + 1]);
-        broker_start(broker);
+        struct instance *broker = instance_add(scene.rig, names[i]);
+        instance_configure(broker, "'bridges': [{'name': 'up', 'topic': '#', 'url': 'mqtt://%s'}]",
+                           names[i + 1]);
+        instance_start(broker);
         listeners[i] = client_add(broker, "listener", MQTT_5);
     }
     for (size_t i = 0; i < 3; i++)

@@ -8,7 +8,8 @@
 
 enum {
     STEPS = 80,
-    SETTLE_MAX_S = 600,
+    STALL_MS = 90 * SECOND_MS, /* with nothing delivered or answered */
+    SETTLE_MAX_MS = 3600 * SECOND_MS,
     QUIET_MS = 60 * SECOND_MS,
     STOP_MAX_MS = 30 * SECOND_MS,
     SPIN_MAX_MS = 200,
@@ -48,6 +49,13 @@ static uint64_t stored_bytes(struct sim_node *node)
     return size;
 }
 
+static void trace_files(struct sim_node *node)
+{
+    const char *path = NULL;
+    for (size_t i = 0; (path = sim_file_path(node, i)) != NULL; i++)
+        sim_trace(node, "has %s, of %zu bytes", path, sim_read_file(node, path).size);
+}
+
 static void check_space(struct trial *trial, unsigned percent, const char *when)
 {
     for (size_t i = 0; i < trial->site->broker_count; i++) {
@@ -62,25 +70,31 @@ static void start_brokers(struct site *site)
 {
     for (size_t i = 0; i < site->broker_count; i++) {
         if (!sim_is_running(site->brokers[i]->node))
-            broker_start(site->brokers[i]);
+            instance_start(site->brokers[i]);
     }
 }
 
 /* Runs until nothing is outstanding, or it is clear that something will stay so. */
-static void settle(struct trial *trial)
+static void settle(struct trial *trial, unsigned excused_breaches)
 {
     struct verdict verdict = {0};
-    for (uint64_t waited_s = 0, wait_s = 2; waited_s < SETTLE_MAX_S; waited_s += wait_s++) {
+    uint64_t idle_ms = 0;
+    for (uint64_t waited_ms = 0, wait_ms = 2 * SECOND_MS;
+         waited_ms < SETTLE_MAX_MS && idle_ms < STALL_MS;
+         waited_ms += wait_ms, wait_ms += SECOND_MS) {
+        size_t progress = model_progress(&trial->site->model);
         start_brokers(trial->site);
-        sim_run(trial->rig->world, wait_s * SECOND_MS);
+        sim_run(trial->rig->world, wait_ms);
+        idle_ms = progress == model_progress(&trial->site->model) ? idle_ms + wait_ms : 0;
         verdict = (struct verdict){0};
         model_judge(&trial->site->model, &verdict);
+        verdict.breaches &= ~excused_breaches;
         if (!(verdict.breaches & (BREACH_LOST | BREACH_STALLED)))
             break;
     }
     for (size_t i = 0; i < trial->site->broker_count; i++) {
-        const struct broker *broker = trial->site->brokers[i];
-        if (!broker_is_serving(broker) && broker->status != WEIR_OK)
+        const struct instance *broker = trial->site->brokers[i];
+        if (!instance_is_serving(broker) && broker->status != WEIR_OK)
             verdict_add(&trial->verdict, BREACH_STALLED, "broker %zu will not start: %s", i,
                         broker->fault.text);
     }
@@ -104,7 +118,8 @@ static void check_service(struct trial *trial)
     size_t first = outbox->count;
     for (enum kind kind = 0; kind < KIND_STATE; kind++)
         model_publish(model, 0, kind, 20 * KIB, 2);
-    settle(trial);
+    model->is_calm = true;
+    settle(trial, 0);
     for (size_t i = first; i < outbox->count; i++) {
         if (!letter_is_accepted(&outbox->items[i]))
             verdict_add(&trial->verdict, BREACH_STALLED, "0.%zu was refused after the storm", i);
@@ -114,21 +129,21 @@ static void check_service(struct trial *trial)
 static void check_after_power_cut(struct trial *trial)
 {
     struct site *site = trial->site;
-    for (size_t i = 0; i < site->broker_count; i++)
+    for (size_t i = site->keeping == KEEPING_IN_MEMORY; i < site->broker_count; i++)
         sim_crash(site->brokers[i]->node, SIM_POWER_CUT);
     start_brokers(site);
     struct client *newcomer = client_add(site->brokers[0], "newcomer", MQTT_5);
     client_subscribe(newcomer, "site/state/#", 2);
     sim_run(trial->rig->world, 15 * SECOND_MS);
-    settle(trial);
+    settle(trial, 0);
     model_judge_retained(&site->model, &newcomer->peer, &trial->verdict);
 }
 
 static void check_conduct(struct trial *trial)
 {
     for (size_t i = 0; i < trial->site->broker_count; i++) {
-        struct broker *broker = trial->site->brokers[i];
-        broker_stop(broker);
+        struct instance *broker = trial->site->brokers[i];
+        instance_stop(broker);
         RIG_RUN_UNTIL(trial->rig, !sim_is_running(broker->node), STOP_MAX_MS);
         if (sim_is_running(broker->node) || broker->status != WEIR_OK)
             verdict_add(&trial->verdict, BREACH_STALLED, "broker %zu did not stop cleanly", i);
@@ -139,10 +154,23 @@ static void check_conduct(struct trial *trial)
         verdict_add(&trial->verdict, BREACH_MISCONDUCT, "%s", trial->rig->complaint);
 }
 
-static void let_latecomer_in(struct trial *trial)
+/* Half the time, what was accepted has to drain with no byte free but what the gateway frees.
+ * That takes a file system on which room can be reserved. */
+static void drain(struct trial *trial)
 {
-    client_set_offline(trial->site->latecomer, false);
-    settle(trial);
+    struct site *site = trial->site;
+    client_set_offline(site->latecomer, false);
+    struct sim_faults *faults = sim_faults(site->brokers[0]->node);
+    if (sim_chance(trial->rig->world, 500) && !faults->ignores_allocate) {
+        start_brokers(site);
+        sim_run(trial->rig->world, 2 * SECOND_MS);
+        uint64_t capacity_bytes = faults->capacity_bytes;
+        faults->capacity_bytes = sim_used_bytes(site->brokers[0]->node);
+        site->model.may_refuse = true;
+        settle(trial, BREACH_STALLED);
+        faults->capacity_bytes = capacity_bytes;
+    }
+    settle(trial, 0);
 }
 
 static void check_space_came_back(struct trial *trial)
@@ -166,9 +194,12 @@ static void add_to_tally(const struct site *site, struct tally *tally)
 
 struct verdict trial_run(uint64_t seed, enum sabotage sabotage, struct tally *tally)
 {
-    static void (*const afterwards[])(struct trial *) = {let_latecomer_in,    check_space_came_back,
-                                                         check_service,       check_after_power_cut,
-                                                         check_subscriptions, check_conduct};
+    static void (*const afterwards[])(struct trial *) = {drain,
+                                                         check_space_came_back,
+                                                         check_service,
+                                                         check_after_power_cut,
+                                                         check_subscriptions,
+                                                         check_conduct};
     prepare_last_words(seed);
     struct trial trial = {.rig = rig_create(seed)};
     struct site *site = trial.site = site_create(trial.rig, sabotage != SABOTAGE_NONE);
@@ -189,6 +220,8 @@ struct verdict trial_run(uint64_t seed, enum sabotage sabotage, struct tally *ta
     for (size_t i = 0; i < COUNT_OF(afterwards) && !trial.verdict.breaches; i++)
         afterwards[i](&trial);
 
+    for (size_t i = 0; i < site->broker_count; i++)
+        trace_files(site->brokers[i]->node);
     add_to_tally(site, tally);
     rig_destroy(trial.rig);
     return trial.verdict;
