@@ -129,7 +129,7 @@ static void no_spelling_smuggles_a_wildcard(void)
     for (int round = 0; round < 100000; round++) {
         const struct syntax *syntax = syntaxes[suite_random(&seed, COUNT_OF(syntaxes))];
         char bytes[24];
-        span text = {bytes, 1 + suite_random(&seed, sizeof bytes)};
+        span text = {bytes, 1 + (size_t)suite_random(&seed, sizeof bytes)};
         for (size_t i = 0; i < text.size; i++)
             bytes[i] = "+#*>?$:///....aaaaaaaaaaaaaaaa,\"\xC3\xAB"[suite_random(&seed, 34)];
         struct path filter = {""};

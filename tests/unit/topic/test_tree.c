@@ -104,9 +104,9 @@ static void walks_meet_each_lasting_name_once(void)
         struct path filter = random_filter(&seed, 4);
         struct tree_walk walk = {.filter = span_of(filter.text)};
         struct tree_walk idler = {.filter = SPAN("#")};
-        tree_walk_next(tree, &idler, &(size_t){suite_random(&seed, 9)});
+        tree_walk_next(tree, &idler, &(size_t){(size_t)suite_random(&seed, 9)});
         while (!walk.is_finished) {
-            size_t steps = suite_random(&seed, 6);
+            size_t steps = (size_t)suite_random(&seed, 6);
             struct tree_node *node = tree_walk_next(tree, &walk, &steps);
             REQUIRE(node || walk.is_finished || steps == 0);
             if (node)
