@@ -2,12 +2,13 @@
 #ifndef WEIRCTL_WEIRCTL_H
 #define WEIRCTL_WEIRCTL_H
 
-#include <cjson/cJSON.h>
+#include <cJSON.h>
 
 #include "config/config.h"
 
 struct invocation {
     const char *config_path; /* NULL for the defaults */
+    const char *socket_path; /* NULL for the one that the configuration names */
     bool wants_json;
     /* As a request of admin/commands.h, checked against the command's row: for a row with
      * "USER [--delete]", {"command": "passwd", "user": "ana", "delete": true}. */

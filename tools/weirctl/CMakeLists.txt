@@ -1,0 +1,15 @@
+add_executable(weirctl commands.c locate.c main.c print.c remote.c site.c views.c
+    dump.c dump_scan.c import.c import_acl.c import_bridges.c import_lines.c import_listeners.c
+    passwd.c schema.c)
+target_link_libraries(weirctl PRIVATE weir_config weir_store weir_mqtt weir_port)
+target_compile_definitions(weirctl PRIVATE _XOPEN_SOURCE=700 WEIR_VERSION="${PROJECT_VERSION}")
+install(TARGETS weirctl)
+
+# The completion script comes from the program's own table, so it needs a program that runs here.
+if(NOT CMAKE_CROSSCOMPILING)
+    set(completion ${CMAKE_CURRENT_BINARY_DIR}/weirctl.bash)
+    add_custom_command(TARGET weirctl POST_BUILD COMMAND weirctl completion > ${completion}
+                       BYPRODUCTS ${completion})
+    install(FILES ${completion} RENAME weirctl
+            DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions)
+endif()

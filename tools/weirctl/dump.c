@@ -1,0 +1,241 @@
+/* weirctl dump: reads a store's files, as docs/store-format.md gives them, and changes nothing. One
+ * pass learns what is done, and a second finds the messages that are not. */
+#include <wolfssl/options.h>
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <wolfssl/wolfcrypt/coding.h>
+
+#include "base/sorted.h"
+#include "base/utf8.h"
+#include "dump_scan.h"
+#include "mqtt/property.h"
+#include "store/backlog.h"
+#include "weir/posix.h"
+
+enum {
+    REGION_BYTES = 256 * 1024 * 1024, /* resident only as used */
+    PAGE_ORDINALS = 512,
+    WORD_ORDINALS = 64,
+    MESSAGE_EPOCH_BYTES = 6,
+};
+
+struct tally {
+    uint64_t id;
+    const char *name;    /* a queue's, or a session's client identifier */
+    uint64_t floor;      /* all below it are done, or have been met */
+    struct sorted pages; /* of done bits */
+    uint64_t messages;
+    uint64_t payload_bytes;
+};
+
+struct dump {
+    const struct invocation *invocation;
+    struct arena arena;
+    struct sorted tallies;
+};
+
+static void need(bool has_room)
+{
+    if (!has_room)
+        exit(weirctl_fail("%s", weir_status_text(WEIR_NO_MEMORY)));
+}
+
+static void *find_or_add(struct dump *dump, struct sorted *set, uint64_t key, size_t size)
+{
+    void *value = sorted_find(set, key);
+    if (value)
+        return value;
+    value = arena_alloc(&dump->arena, size);
+    need(value && sorted_insert(set, dump->arena.heap, HEAP_STORE, key, value));
+    return memset(value, 0, size);
+}
+
+static struct tally *read_tally(struct dump *dump, struct reader *reader)
+{
+    uint64_t id = read_varint(reader);
+    struct tally *tally = find_or_add(dump, &dump->tallies, id, sizeof *tally);
+    tally->id = id;
+    return tally;
+}
+
+static void name_tally(struct dump *dump, struct tally *tally, span name)
+{
+    if (name.size && !span_equal(name, span_of(tally->name)))
+        need((tally->name = arena_copy(&dump->arena, name)) != NULL);
+}
+
+static void learn(void *context, const struct record *record)
+{
+    struct dump *dump = context;
+    struct reader reader = reader_of(record->body);
+    if (record->type == RECORD_BACKLOG) {
+        struct tally *tally = read_tally(dump, &reader);
+        tally->floor = read_varint(&reader);
+        for (int totals = 3; totals > 0; totals--)
+            read_varint(&reader);
+        name_tally(dump, tally, read_rest(&reader));
+    } else if (record->type == RECORD_PAGE) {
+        struct tally *tally = read_tally(dump, &reader);
+        uint64_t *words = find_or_add(dump, &tally->pages, read_varint(&reader), PAGE_ORDINALS / 8);
+        for (size_t i = 0; i < PAGE_ORDINALS / WORD_ORDINALS; i++)
+            words[i] = read_u64(&reader);
+    } else if (record->type == RECORD_SESSION || record->type == RECORD_FLIGHT) {
+        struct tally *tally = read_tally(dump, &reader);
+        if (reader.left == 0)
+            tally->name = NULL; /* the session has ended */
+        for (int times = 2; times > 0; times--)
+            read_varint(&reader);
+        if (record->type == RECORD_SESSION)
+            name_tally(dump, tally, read_counted(&reader));
+    }
+}
+
+/* Messages ------------------------------------------------------------------------------------ */
+
+static bool is_queue(const struct tally *tally)
+{
+    return tally->id % 2;
+}
+
+static bool is_waiting(const struct tally *tally, uint64_t ordinal)
+{
+    const uint64_t *words = sorted_find(&tally->pages, ordinal / PAGE_ORDINALS);
+    size_t bit = ordinal % PAGE_ORDINALS;
+    return (tally->name || is_queue(tally)) && ordinal >= tally->floor &&
+           !(words && words[bit / WORD_ORDINALS] >> bit % WORD_ORDINALS & 1);
+}
+
+static void add_text(cJSON *object, const char *name, span text)
+{
+    char *copy = strndup(text.size ? text.data : "", text.size);
+    need(copy && cJSON_AddStringToObject(object, name, copy));
+    free(copy);
+}
+
+static void add_payload(cJSON *row, span payload)
+{
+    if (utf8_is_text(payload)) {
+        add_text(row, "payload", payload);
+        return;
+    }
+    word32 size = (word32)(payload.size / 3 * 4 + 8);
+    byte *text = malloc(size);
+    need(text &&
+         !Base64_Encode_NoNl((const byte *)payload.data, (word32)payload.size, text, &size));
+    add_text(row, "payload_base64", (span){(const char *)text, size});
+    free(text);
+}
+
+static void add_user_properties(cJSON *row, span block)
+{
+    cJSON *pairs = cJSON_AddArrayToObject(row, "properties");
+    struct reader reader = reader_of(block);
+    for (struct property property; property_read(&reader, &property);) {
+        if (property.id != PROPERTY_USER)
+            continue;
+        cJSON *pair = cJSON_CreateObject();
+        cJSON_AddItemToArray(pairs, pair);
+        add_text(pair, "name", property.name);
+        add_text(pair, "value", property.value);
+    }
+}
+
+/* Damage may have taken a queue's name; its id comes from the name. */
+static cJSON *row_of(const struct tally *tally)
+{
+    char id[sizeof "id 0123456789abcdef"];
+    snprintf(id, sizeof id, "id %" PRIx64, tally->id);
+    cJSON *row = cJSON_CreateObject();
+    cJSON_AddStringToObject(row, "kind", is_queue(tally) ? "queue" : "session");
+    cJSON_AddStringToObject(row, "name", tally->name ? tally->name : id);
+    return row;
+}
+
+static void print_message(const struct tally *tally, const struct message *message)
+{
+    cJSON *row = row_of(tally);
+    add_text(row, "topic", message->topic);
+    cJSON_AddNumberToObject(row, "qos", message->qos);
+    cJSON_AddBoolToObject(row, "retain", message->retain);
+    cJSON_AddNumberToObject(row, "timestamp", (double)message->timestamp_ms);
+    add_text(row, "client_id", message->client_id);
+    add_user_properties(row, message->properties);
+    add_payload(row, message->payload);
+    char *line = cJSON_PrintUnformatted(row);
+    need(line != NULL);
+    puts(line);
+    cJSON_free(line);
+    cJSON_Delete(row);
+}
+
+static void count(void *context, const struct record *record)
+{
+    struct dump *dump = context;
+    if (record->type != RECORD_MESSAGE)
+        return;
+    struct reader reader = reader_of(record->body);
+    struct reader targets = reader_of(read_counted(&reader));
+    struct message message;
+    read_bytes(&reader, MESSAGE_EPOCH_BYTES);
+    for (bool is_whole = message_decode(&reader, &message); is_whole && targets.left;) {
+        struct tally *tally = read_tally(dump, &targets);
+        uint64_t ordinal = read_varint(&targets);
+        read_counted(&targets);
+        if (!is_waiting(tally, ordinal))
+            continue;
+        tally->floor = ordinal + 1; /* an interrupted compaction leaves two copies */
+        tally->messages++;
+        tally->payload_bytes += message.payload.size;
+        if (weirctl_has_flag(dump->invocation, "messages"))
+            print_message(tally, &message);
+    }
+}
+
+/* The report ---------------------------------------------------------------------------------- */
+
+static void report(const struct dump *dump, cJSON *result)
+{
+    cJSON *backlogs = cJSON_AddArrayToObject(result, "backlogs");
+    for (uint32_t i = 0; i < dump->tallies.count; i++) {
+        const struct tally *tally = dump->tallies.items[i].value;
+        if (!tally->name && !tally->messages)
+            continue;
+        cJSON *row = row_of(tally);
+        cJSON_AddItemToArray(backlogs, row);
+        cJSON_AddNumberToObject(row, "messages", (double)tally->messages);
+        cJSON_AddNumberToObject(row, "payload_bytes", (double)tally->payload_bytes);
+    }
+    if (dump->invocation->wants_json) {
+        weirctl_print_json(result);
+        return;
+    }
+    weirctl_print_table(cJSON_GetObjectItem(result, "segments"),
+                        "file size_bytes=SIZE records messages unreadable_bytes=UNREADABLE");
+    putchar('\n');
+    weirctl_print_table(backlogs, "kind name messages=WAITING payload_bytes=PAYLOADS");
+}
+
+int weirctl_dump(const struct invocation *invocation)
+{
+    const char *folder = weirctl_argument(invocation, "data_dir");
+    weir_fault fault;
+    const struct site *site = folder ? NULL : weirctl_load(invocation, &fault);
+    if (!folder && !site)
+        return weirctl_fail("%s", fault.text);
+    if (!folder && !(folder = site->config.data_dir))
+        return weirctl_fail("the configuration has no data_dir, so there is no store");
+    void *region = weir_posix_map(REGION_BYTES);
+    need(region != NULL);
+    struct dump dump = {invocation, .arena.heap = heap_create(region, REGION_BYTES, 0)};
+    cJSON *result = cJSON_CreateObject();
+    int status = dump_scan(folder, learn, &dump, cJSON_AddArrayToObject(result, "segments"));
+    if (status == 0)
+        status = dump_scan(folder, count, &dump, NULL);
+    if (status == 0 && !weirctl_has_flag(invocation, "messages"))
+        report(&dump, result);
+    cJSON_Delete(result);
+    weir_posix_unmap(region, REGION_BYTES);
+    return status;
+}

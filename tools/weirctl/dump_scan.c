@@ -1,0 +1,145 @@
+#include "dump_scan.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <fnmatch.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum {
+    BLOCK_BYTES = 4096
+};
+
+struct scan {
+    dump_visitor *visit;
+    void *context;
+    cJSON *segments;
+
+    /* Of the present file. */
+    char path[PATH_MAX];
+    span bytes;
+    uint32_t salt;
+    size_t records;
+    size_t messages;
+    size_t unreadable_bytes;
+};
+
+/* Block by block, so that one which a worn card cannot read costs only itself: it stays zeros. */
+static char *read_file(const char *path, size_t *size)
+{
+    int file = open(path, O_RDONLY | O_NONBLOCK);
+    if (file < 0)
+        return NULL;
+    struct stat facts;
+    char *bytes = NULL;
+    if (fstat(file, &facts) == 0) {
+        *size = (size_t)MIN(facts.st_size, INT32_MAX);
+        bytes = calloc(*size + 1, 1);
+    }
+    for (size_t at = 0; bytes && at < *size; at += BLOCK_BYTES) {
+        size_t wanted = MIN(BLOCK_BYTES, *size - at);
+        if (pread(file, bytes + at, wanted, (off_t)at) < 0)
+            memset(bytes + at, 0, wanted);
+    }
+    close(file);
+    return bytes;
+}
+
+static bool read_record(const struct scan *scan, size_t at, struct record *record)
+{
+    const char *header = scan->bytes.data + at;
+    uint64_t seed = record_seed(scan->salt, (uint32_t)at);
+    if (!record_read_header(header, seed, record) ||
+        record->body.size > scan->bytes.size - at - RECORD_HEADER_BYTES)
+        return false;
+    record->body.data = header + RECORD_HEADER_BYTES;
+    return record_body_is_intact(header, record, seed);
+}
+
+static void note_hole(struct scan *scan, size_t start, size_t end)
+{
+    if (end <= start)
+        return;
+    scan->unreadable_bytes += end - start;
+    if (scan->segments)
+        weirctl_fail("%s: the %zu bytes at %zu are damaged or unfinished", scan->path, end - start,
+                     start);
+}
+
+static void walk(struct scan *scan)
+{
+    size_t read_end = preamble_read(scan->bytes) ? PREAMBLE_BYTES : 0;
+    for (size_t at = PREAMBLE_BYTES; at + RECORD_HEADER_BYTES <= scan->bytes.size;) {
+        struct record record;
+        if (!read_record(scan, at, &record)) {
+            at += 1 + record_skip_noise(span_after(scan->bytes, at + 1));
+            continue;
+        }
+        note_hole(scan, read_end, at);
+        scan->records++;
+        scan->messages += record.type == RECORD_MESSAGE;
+        scan->visit(scan->context, &record);
+        read_end = at += record_size(&record);
+    }
+    size_t end = scan->bytes.size;
+    while (end > read_end && !scan->bytes.data[end - 1])
+        end--;
+    note_hole(scan, read_end, end);
+}
+
+static void add_row(const struct scan *scan, const char *name)
+{
+    cJSON *row = cJSON_CreateObject();
+    cJSON_AddItemToArray(scan->segments, row);
+    cJSON_AddStringToObject(row, "file", name);
+    cJSON_AddNumberToObject(row, "size_bytes", (double)scan->bytes.size);
+    cJSON_AddNumberToObject(row, "records", (double)scan->records);
+    cJSON_AddNumberToObject(row, "messages", (double)scan->messages);
+    cJSON_AddNumberToObject(row, "unreadable_bytes", (double)scan->unreadable_bytes);
+}
+
+static int scan_file(struct scan scan, const char *folder, const char *name)
+{
+    snprintf(scan.path, sizeof scan.path, "%s/%s", folder, name);
+    scan.salt = (uint32_t)strtoul(strchr(name, '-') + 1, NULL, 16);
+    char *bytes = read_file(scan.path, &scan.bytes.size);
+    if (!bytes) /* a running broker removes what it has finished with */
+        return errno == ENOENT ? 0 : weirctl_fail("cannot read %s: %s", scan.path, strerror(errno));
+    scan.bytes.data = bytes;
+    unsigned version = preamble_read(scan.bytes);
+    if (version <= STORE_FORMAT_VERSION)
+        walk(&scan);
+    if (scan.segments)
+        add_row(&scan, name);
+    free(bytes);
+    return version <= STORE_FORMAT_VERSION
+               ? 0
+               : weirctl_fail("%s has store format %u, which is newer than this Weir's (%u)",
+                              scan.path, version, STORE_FORMAT_VERSION);
+}
+
+static int is_segment(const struct dirent *entry)
+{
+    return fnmatch("[0-9]?????????-????????.log", entry->d_name, 0) == 0;
+}
+
+int dump_scan(const char *folder, dump_visitor *visit, void *context, cJSON *segments)
+{
+    struct dirent **entries = NULL;
+    int count = scandir(folder, &entries, is_segment, alphasort);
+    if (count < 0)
+        return weirctl_fail("cannot read %s: %s", folder, strerror(errno));
+    int status = count ? 0 : weirctl_fail("%s holds no store", folder);
+    for (int i = 0; i < count; i++) {
+        if (status == 0)
+            status = scan_file((struct scan){visit, context, .segments = segments}, folder,
+                               entries[i]->d_name);
+        free(entries[i]);
+    }
+    free(entries);
+    return status;
+}

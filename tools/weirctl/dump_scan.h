@@ -1,0 +1,14 @@
+/* Finding the intact records of a store's files, whatever state they are in, with no lock. */
+#ifndef WEIRCTL_DUMP_SCAN_H
+#define WEIRCTL_DUMP_SCAN_H
+
+#include "store/record.h"
+#include "weirctl.h"
+
+typedef void dump_visitor(void *context, const struct record *);
+
+/* Visits them in the order of the log. If there is an array of `segments`, it gets a row for each
+ * file, and standard error a line for each unreadable stretch. Returns the exit status. */
+int dump_scan(const char *folder, dump_visitor *, void *context, cJSON *segments);
+
+#endif

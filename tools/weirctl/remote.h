@@ -1,0 +1,18 @@
+/* The commands that a running broker answers. */
+#ifndef WEIRCTL_REMOTE_H
+#define WEIRCTL_REMOTE_H
+
+#include <limits.h>
+
+#include "weirctl.h"
+
+/* Asks the broker, and prints its answer. Returns the exit status. */
+int remote_run(const struct invocation *);
+
+/* locate.c */
+weir_status locate_socket(const char *config_path, char path[PATH_MAX], weir_fault *);
+
+/* views.c: prints an answer for people. */
+void view_print(const char *command, cJSON *answer);
+
+#endif

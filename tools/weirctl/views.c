@@ -1,0 +1,306 @@
+/* The broker's answers, laid out for people. */
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "print.h"
+#include "remote.h"
+
+#define QUEUE_COLUMNS                                                                              \
+    "name=queue messages bytes=size max_bytes=limit oldest_ms=oldest consumers bridge when_full"
+
+enum {
+    NEARLY_FULL_PERCENT = 75
+};
+
+static cJSON *item(const cJSON *object, const char *key)
+{
+    return cJSON_GetObjectItemCaseSensitive(object, key);
+}
+
+static double number(const cJSON *object, const char *key)
+{
+    return cJSON_IsNumber(item(object, key)) ? item(object, key)->valuedouble : 0;
+}
+
+static const char *text(const cJSON *object, const char *key)
+{
+    return cJSON_IsString(item(object, key)) ? item(object, key)->valuestring : "";
+}
+
+static cJSON *first(const cJSON *object, const char *key)
+{
+    return item(object, key) ? item(object, key)->child : NULL;
+}
+
+/* Prints words of weirctl's own, then text that may be anyone's. */
+static void print_after(const char *words, const char *value)
+{
+    fputs(words, stdout);
+    weirctl_print_text(value);
+}
+
+/* A table that follows something else. */
+static void print_section(const cJSON *answer, const char *key, const char *columns)
+{
+    if (first(answer, key))
+        putchar('\n');
+    weirctl_print_table(item(answer, key), columns);
+}
+
+static void print_list(const cJSON *answer, const char *key, const char *columns)
+{
+    if (!first(answer, key))
+        printf("no %s\n", key);
+    weirctl_print_table(item(answer, key), columns);
+}
+
+/* Status -------------------------------------------------------------------------------------- */
+
+static int warn_of_queue(const cJSON *queue)
+{
+    double max_bytes = number(queue, "max_bytes");
+    double max_count = number(queue, "max_messages");
+    double percent = MAX(max_bytes > 0 ? 100 * number(queue, "bytes") / max_bytes : 0,
+                         max_count > 0 ? 100 * number(queue, "messages") / max_count : 0);
+    bool is_removed = cJSON_IsFalse(item(queue, "is_configured"));
+    bool has_dead_letters =
+        cJSON_IsTrue(item(queue, "is_dead_letters")) && number(queue, "messages") > 0;
+    if (!is_removed && !has_dead_letters && percent < NEARLY_FULL_PERCENT)
+        return 0;
+    print_after("! queue ", text(queue, "name"));
+    if (is_removed)
+        printf(" is not in the configuration, and keeps %.0f messages until it is purged\n",
+               number(queue, "messages"));
+    else if (has_dead_letters)
+        printf(" holds %.0f dead letters; see 'queues peek' and 'queues replay'\n",
+               number(queue, "messages"));
+    else
+        printf(" is %.0f%% full\n", percent);
+    return 1;
+}
+
+static int warn_of_bridge(const cJSON *bridge)
+{
+    if (strcmp(text(bridge, "state"), "up") == 0)
+        return 0;
+    print_after("! bridge ", text(bridge, "name"));
+    print_after(" is not up: ", text(bridge, "reason"));
+    putchar('\n');
+    return 1;
+}
+
+static void print_warnings(const cJSON *status)
+{
+    const cJSON *metrics = item(status, "metrics");
+    int count = 0;
+    if (number(status, "store_failures") > 0)
+        count += puts("! the store cannot be written, so publishes that need it are refused") >= 0;
+    if (cJSON_IsTrue(item(status, "is_store_short")))
+        count += puts("! the store is all but full: the disk, or \"max_disk\"") >= 0;
+    if (number(metrics, "memory_room_bytes") < number(metrics, "memory_size_bytes") / 8)
+        count += puts("! memory is all but full, so new work may be refused") >= 0;
+    for (const cJSON *bridge = first(status, "bridges"); bridge; bridge = bridge->next)
+        count += warn_of_bridge(bridge);
+    for (const cJSON *queue = first(status, "queues"); queue; queue = queue->next)
+        count += warn_of_queue(queue);
+    if (number(metrics, "dropped") + number(metrics, "refused") > 0)
+        count += printf("! since the start: %.0f dropped and %.0f refused; the causes are below\n",
+                        number(metrics, "dropped"), number(metrics, "refused")) >= 0;
+    if (count == 0)
+        puts("nothing is wrong");
+}
+
+static void print_status(cJSON *status)
+{
+    const cJSON *metrics = item(status, "metrics");
+    printf("weir %s, up %s\n", text(status, "version"),
+           figure_of_age(1000 * number(metrics, "uptime_seconds")).text);
+    print_warnings(status);
+    printf("\nclients   %.0f connected, %.0f away; %.0f subscriptions\n",
+           number(metrics, "clients_connected"), number(metrics, "clients_disconnected"),
+           number(metrics, "subscriptions"));
+    printf("messages  %.0f received, %.0f sent, %.0f retained\n", number(metrics, "received"),
+           number(metrics, "sent"), number(metrics, "retained"));
+    printf("memory    %s of %s\n", figure_of_size(number(metrics, "memory_used_bytes")).text,
+           figure_of_size(number(metrics, "memory_size_bytes")).text);
+    printf("store     %s of %s, %s written",
+           figure_of_size(number(metrics, "store_used_bytes")).text,
+           figure_of_size(number(metrics, "store_max_bytes")).text,
+           figure_of_size(number(metrics, "store_bytes")).text);
+    print_after(", in ", *text(status, "data_dir") ? text(status, "data_dir") : "memory");
+    putchar('\n');
+    print_section(status, "bridges",
+                  "name=bridge state messages=backlog oldest_ms=oldest sent guarantee");
+    print_section(status, "queues", QUEUE_COLUMNS);
+    print_section(status, "backlogs",
+                  "client_id=largest_backlogs is_connected=connected messages bytes=size");
+    print_section(status, "drops", "cause=not_delivered count last=last_for");
+
+    cJSON *memory = item(status, "memory");
+    for (cJSON *use = first(status, "memory"), *next; use; use = next) {
+        next = use->next;
+        if (number(use, "peak_bytes") + number(use, "failures") == 0)
+            cJSON_Delete(cJSON_DetachItemViaPointer(memory, use));
+    }
+    print_section(status, "memory", "use=memory used_bytes=used peak_bytes=peak failures=refusals");
+}
+
+/* Lists --------------------------------------------------------------------------------------- */
+
+static int compare_names(const void *a, const void *b)
+{
+    return strcmp(text(*(cJSON *const *)a, "order"), text(*(cJSON *const *)b, "order"));
+}
+
+/* By the text under `key`, in which `separator` sorts first, so that children follow a parent. */
+static void sort_rows(cJSON *rows, const char *key, char separator)
+{
+    size_t count = (size_t)cJSON_GetArraySize(rows);
+    cJSON **sorted = calloc(count + 1, sizeof(cJSON *));
+    if (!sorted)
+        return;
+    for (size_t i = 0; i < count; i++) {
+        sorted[i] = cJSON_DetachItemViaPointer(rows, rows->child);
+        cJSON *order = cJSON_AddStringToObject(sorted[i], "order", text(sorted[i], key));
+        for (char *at = cJSON_GetStringValue(order); at && *at; at++)
+            *at = (char)(*at == separator ? 1 : *at);
+    }
+    qsort(sorted, count, sizeof(cJSON *), compare_names);
+    for (size_t i = 0; i < count; i++)
+        cJSON_AddItemToArray(rows, sorted[i]);
+    free(sorted);
+}
+
+static void print_clients(cJSON *answer)
+{
+    sort_rows(item(answer, "clients"), "client_id", '\0');
+    print_list(answer, "clients",
+               "client_id=client username=user address protocol=mqtt is_durable=durable "
+               "subscriptions in_flight messages=backlog bytes=size");
+}
+
+static void print_queues(cJSON *answer)
+{
+    print_list(answer, "queues", QUEUE_COLUMNS);
+    for (const cJSON *queue = first(answer, "queues"); queue; queue = queue->next)
+        warn_of_queue(queue);
+}
+
+static void print_bridges(cJSON *answer)
+{
+    print_list(answer, "bridges",
+               "name=bridge state messages=backlog bytes=size oldest_ms=oldest in_flight sent "
+               "received possible_repeats guarantee");
+    print_section(answer, "bridges", "name=bridge url reason");
+}
+
+static void print_routes(cJSON *answer)
+{
+    weirctl_print_table(item(answer, "listeners"), "url=listener syntax");
+    print_section(answer, "diverts",
+                  "name=divert from to is_exclusive=exclusive has_selector=selector steps "
+                  "count=passed feeds");
+    print_section(answer, "queues",
+                  "name=queue topic has_selector=selector sets count=passed messages=holds");
+    print_section(answer, "bridges", "name=bridge queue url state count=passed subscribe received");
+}
+
+static void print_messages(cJSON *answer)
+{
+    if (!first(answer, "messages"))
+        puts("the queue is empty");
+    for (const cJSON *message = first(answer, "messages"); message; message = message->next) {
+        weirctl_print_text(text(message, "topic"));
+        printf("  (%s, QoS %.0f, %s old", figure_of_size(number(message, "payload_bytes")).text,
+               number(message, "qos"), figure_of_age(number(message, "age_ms")).text);
+        if (*text(message, "client_id"))
+            print_after(", from ", text(message, "client_id"));
+        if (*text(message, "origin"))
+            print_after(", dead letter of ", text(message, "origin"));
+        puts(cJSON_IsTrue(item(message, "is_in_flight")) ? ", in flight)" : ")");
+        for (const cJSON *pair = first(message, "properties"); pair; pair = pair->next) {
+            print_after("    ", text(pair, "name"));
+            print_after(": ", text(pair, "value"));
+            putchar('\n');
+        }
+        bool is_text = cJSON_IsString(item(message, "payload"));
+        const char *payload = text(message, is_text ? "payload" : "payload_hex");
+        print_after(is_text ? "    " : "    hex ", payload);
+        size_t shown_bytes = strlen(payload) / (is_text ? 1 : 2);
+        puts((double)shown_bytes < number(message, "payload_bytes") ? "..." : "");
+    }
+}
+
+static void print_topics(cJSON *answer, bool is_tree)
+{
+    char separator = *text(answer, "separator");
+    sort_rows(item(answer, "topics"), "name", separator);
+    if (!first(answer, "topics"))
+        puts("no topics are declared");
+    for (const cJSON *topic = first(answer, "topics"); topic; topic = topic->next) {
+        const char *name = text(topic, "name");
+        const char *last = is_tree ? strrchr(name, separator) : NULL;
+        printf("%*s", is_tree ? 2 * (int)number(topic, "depth") : 0, "");
+        weirctl_print_text(last ? last + 1 : name);
+        putchar('\n');
+    }
+}
+
+static void print_tree(cJSON *answer)
+{
+    print_topics(answer, true);
+}
+
+static void print_matches(cJSON *answer)
+{
+    print_topics(answer, false);
+}
+
+static void print_steps(cJSON *answer)
+{
+    for (const cJSON *step = first(answer, "steps"); step; step = step->next) {
+        printf("%*s%-11s ", 4 * (int)number(step, "depth"), "", text(step, "stage"));
+        weirctl_print_text(text(step, "subject"));
+        print_after(*text(step, "subject") && *text(step, "outcome") ? ": " : "",
+                    text(step, "outcome"));
+        putchar('\n');
+    }
+}
+
+static void print_purged(cJSON *answer)
+{
+    printf("purged: %.0f\n", number(answer, "purged"));
+}
+
+static void print_replayed(cJSON *answer)
+{
+    printf("replayed: %.0f, kept: %.0f", number(answer, "replayed"), number(answer, "kept"));
+    if (*text(answer, "reason"))
+        print_after("; the first because ", text(answer, "reason"));
+    putchar('\n');
+}
+
+static void print_metrics(cJSON *answer)
+{
+    fputs(text(answer, "text"), stdout);
+}
+
+void view_print(const char *command, cJSON *answer)
+{
+    /* The other commands succeed in silence. */
+    static const struct {
+        const char *command;
+        void (*print)(cJSON *answer);
+    } views[] = {
+        {"status", print_status},       {"clients", print_clients},
+        {"queues", print_queues},       {"queues peek", print_messages},
+        {"queues purge", print_purged}, {"queues replay", print_replayed},
+        {"bridges", print_bridges},     {"routes", print_routes},
+        {"topic list", print_tree},     {"topic lookup", print_matches},
+        {"explain", print_steps},       {"metrics", print_metrics},
+    };
+    for (size_t i = 0; i < COUNT_OF(views); i++) {
+        if (strcmp(views[i].command, command) == 0)
+            views[i].print(answer);
+    }
+}
