@@ -229,15 +229,14 @@ static weir_status open_active(struct store *store, bool is_open)
     if (status != WEIR_OK)
         return status;
     /* On a full disk Weir still starts; the first write, or the spare, reports it. */
-    files->allocate(files, store->tail.file.handle, store->segment_bytes);
+    store->tail.file.is_bare =
+        files->allocate(files, store->tail.file.handle, store->segment_bytes) == WEIR_NO_SPACE;
     status = files->sync_folder(files, store->options.folder);
     return status != WEIR_OK || tail_checkpoint(store) ? status : WEIR_NO_MEMORY;
 }
 
 weir_status store_recover(struct store *store, weir_fault *fault)
 {
-    if (!store->options.folder)
-        store->options.folder = "memory";
     weir_status status = folder_open(store, fault);
     if (status != WEIR_OK)
         return status;

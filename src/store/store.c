@@ -22,11 +22,15 @@ size_t store_memory_bytes(size_t heap_bytes)
 
 struct store *store_create(struct loop *loop, const struct store_options *options)
 {
-    struct store *store = heap_alloc_zeroed(loop->heap, HEAP_STORE, sizeof *store);
+    span folder = span_of(options->folder ? options->folder : "memory");
+    struct store *store =
+        heap_alloc_zeroed(loop->heap, HEAP_STORE, sizeof *store + folder.size + 1);
     if (!store)
         return NULL;
     store->loop = loop;
     store->options = *options;
+    store->options.folder = (char *)(store + 1);
+    span_copy((char *)(store + 1), folder);
     store->files = options->folder ? loop->port->files : ram_disk_create(loop->heap);
     store->lock = store->tail.file.handle = store->tail.previous.handle = WEIR_NO_HANDLE;
     store->tail_limit_bytes = tail_limit_bytes(heap_size_bytes(loop->heap));
