@@ -43,10 +43,14 @@ class Routing(harness.TestCase):
         bridge = {"name": "up", "topic": "site/#", "url": upstream.url}
         weir = self.weir({"bridges": [bridge]})
         wait_for_state(weir, "up", 1)
-        with subprocess.Popen(
-                [harness.program("weir-load"), f"--port={weir.port}", "--qos=1", "--publishers=4",
-                 f"--subscriber-port={upstream.port}", "--seconds=1", "--patience=20", "--json"],
-                stdout=subprocess.PIPE) as load:
+        watcher = upstream.connect()
+        watcher.subscribe("site/#")
+        options = (f"--port {weir.port} --subscriber-port {upstream.port} --qos 1 --publishers 4 "
+                   "--seconds 1 --patience 20 --json")
+        with subprocess.Popen([harness.program("weir-load"), *options.split()],
+                              stdout=subprocess.PIPE) as load:
+            watcher.message()
+            watcher.close()
             for turn in range(12):
                 other = {"name": f"other{turn}", "topic": "x", "url": upstream.url}
                 self.assertIn(DONE, reload(weir, {**divert(f"n = {turn}"),
