@@ -124,7 +124,7 @@ static int scan_file(struct scan scan, const char *folder, const char *name)
 
 static int is_segment(const struct dirent *entry)
 {
-    return fnmatch("[0-9]?????????-????????.log", entry->d_name, 0) == 0;
+    return fnmatch("[0-9]*-[0-9a-f]*.log", entry->d_name, 0) == 0;
 }
 
 int dump_scan(const char *folder, dump_visitor *visit, void *context, cJSON *segments)
