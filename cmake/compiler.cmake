@@ -29,6 +29,11 @@ add_compile_options(
     -fmacro-prefix-map=${PROJECT_SOURCE_DIR}/=)
 add_link_options(LINKER:--gc-sections,--as-needed,-z,relro,-z,now)
 
+# Every symbol is bound at start, so calls into libraries need no stubs.
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+    add_compile_options(-fno-plt)
+endif()
+
 include(CheckLinkerFlag)
 check_linker_flag(C "LINKER:--fatal-warnings,-z,pack-relative-relocs" WEIR_HAS_PACKED_RELOCATIONS)
 if(WEIR_HAS_PACKED_RELOCATIONS)
