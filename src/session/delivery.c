@@ -96,10 +96,11 @@ static bool transmit(struct hub *hub, struct session *session, struct publish *p
     bool drains_queue = slot && slot->backlog && slot->backlog->owner;
     if (slot) {
         commit = delivery_record(hub, session, slot);
-        /* Were a power cut to take a QoS 2 message that had gone upstream, its publisher would
-         * send it again, and it would go up as a new one. */
-        if (stored && session->flow->carrier && stored->message.qos == 2)
-            commit = store_commit(hub->store);
+        /* Were a power cut to take a message that had been passed on, its publisher would send it
+         * again, to be passed on as a new one or refused. That breaks the promise of QoS 2, and of
+         * weir-id at QoS 1. */
+        if (stored && !stored->is_synced && stored->message.qos >= (session->flow->carrier ? 1 : 2))
+            commit = commit ? commit : store_promise(hub->store);
         publish->id = slot_id(slot);
         publish->is_resent = slot->was_sent;
     }

@@ -62,6 +62,7 @@ struct stored {
     uint64_t ordinal;
     uint64_t epoch;      /* with `ordinal`, it names no other message of any backlog or run */
     uint32_t cost_bytes; /* what it adds to a backlog's `bytes` */
+    bool is_synced;
 };
 
 /* Named backlogs outlive their owners. Their ids are odd and come from the name alone, so their

@@ -126,6 +126,7 @@ static weir_status scan(struct backlog *backlog, struct cursor *cursor, size_t *
         stored->ordinal = target.ordinal;
         stored->epoch ^= backlog->id;
         stored->note = target.note;
+        stored->is_synced = record.offset < segment->synced_end;
         return WEIR_OK;
     }
 }
