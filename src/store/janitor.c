@@ -123,6 +123,23 @@ static size_t choose(struct store *store, uint32_t *first)
     return count > 0 && pages_are_too_many(store) && segment_at(store, most_marked)->marks > 0;
 }
 
+/* How many of a run a full disk has room to copy. Trying more would only wear it. */
+static size_t trim_to_room(struct store *store, uint32_t first, size_t count)
+{
+    uint64_t free_bytes = 0;
+    if (!store->spare.has_failed ||
+        store->files->free_space(store->files, store->options.folder, &free_bytes) != WEIR_OK)
+        return count;
+    uint64_t needed_bytes = 0;
+    for (uint32_t i = 0; i < count; i++) {
+        const struct segment *segment = segment_at(store, first + i);
+        needed_bytes += segment->is_dead ? 0 : segment->live_bytes + 1;
+        if (needed_bytes + needed_bytes / 8 > free_bytes)
+            return i;
+    }
+    return count;
+}
+
 /* A floor can be left below messages that are no longer on the disk; looking raises it. */
 static void probe_floors(struct store *store)
 {
@@ -155,6 +172,7 @@ static void step(struct loop *loop, struct task *task)
         return;
     }
     size_t count = choose(store, &at);
+    count = trim_to_room(store, at, count);
     if (count > 0) {
         compaction_start(store, at, count);
     } else {

@@ -39,6 +39,7 @@ struct log_file {
     struct segment_name name;
     weir_handle handle;
     uint32_t sealed_end; /* 0 while it may grow */
+    bool is_bare;        /* the disk had no room to set aside for it */
 };
 
 /* The end of the log, which is in memory until it is synced. A chunk's tag is its position. */
@@ -133,6 +134,7 @@ struct store {
     uint32_t segment_bytes;
     size_t tail_limit_bytes;
     uint64_t clock_offset_ms;
+    uint64_t wall_offset_ms; /* from the monotonic clock, at the last checkpoint */
     uint64_t epoch;
     bool is_started;
     bool is_stopping;

@@ -1,5 +1,6 @@
 /* Makes the next segment's file, at full size, before it is needed. A full disk then shows here
- * first, while the active segment still has room for the records that draining writes. */
+ * first, while the active segment still has room for the records that draining writes. Those may
+ * outgrow it before any segment is drained, so the file is kept, empty, as a way on (tail.c). */
 #include "store/private.h"
 
 enum {
@@ -24,16 +25,23 @@ static void run_job(weir_job *job)
     weir_files *files = store->files;
     char path[PATH_BYTES];
     store_path(store, spare->file.name, ".log", path);
-    spare->status = files->open(files, path, WEIR_OPEN_WRITE, &spare->file.handle);
+    bool is_new = spare->file.handle == WEIR_NO_HANDLE;
+    spare->status =
+        is_new ? files->open(files, path, WEIR_OPEN_WRITE, &spare->file.handle) : WEIR_OK;
     if (spare->status != WEIR_OK) {
         spare->file.handle = WEIR_NO_HANDLE;
         return;
     }
     spare->status = files->allocate(files, spare->file.handle, store->segment_bytes);
-    if (spare->status == WEIR_OK)
+    spare->file.is_bare = spare->status == WEIR_NO_SPACE;
+    if (spare->file.is_bare)
+        spare->status = files->truncate(files, spare->file.handle, 0);
+    if (spare->status == WEIR_OK && is_new)
         spare->status = files->sync_folder(files, store->options.folder);
     if (spare->status != WEIR_OK)
         discard(store);
+    else if (spare->file.is_bare)
+        spare->status = WEIR_NO_SPACE;
 }
 
 static void note_failure(struct store *store)

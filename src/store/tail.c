@@ -74,6 +74,7 @@ bool tail_checkpoint(struct store *store)
     write_varint(&writer, store->replay_from);
     write_varint(&writer, store_now_ms(store));
     write_varint(&writer, (uint64_t)store->loop->wall_ms);
+    store->wall_offset_ms = (uint64_t)store->loop->wall_ms - store->loop->now_ms;
     write_varint(&writer, store->last_id);
     store_end(store, RECORD_CHECKPOINT, &writer, true);
     return true;
@@ -111,6 +112,7 @@ static void roll(struct store *store)
     tail->active = next;
     store->spare.file.handle = WEIR_NO_HANDLE;
     store->spare.is_ready = false;
+    loop_cancel(store->loop, &store->spare.retry);
 
     opening.last->tag = position_of(next->name.number, 0);
     chain_push(&tail->open, chain_pop(&opening));
@@ -119,12 +121,27 @@ static void roll(struct store *store)
     store_commit(store); /* the next spare is made once this segment is durable */
 }
 
-void tail_roll_if_due(struct store *store, size_t coming_bytes)
+/* How far the active segment may grow, given that the spare has a file. */
+static uint32_t roll_limit_bytes(const struct store *store)
 {
     /* The last sixteenth is left for the index and for the entries of the last commit. */
+    uint32_t sixteenth = store->segment_bytes / 16;
+    if (store->spare.is_ready)
+        return store->tail.file.is_bare ? 0 : 15 * sixteenth;
+    /* On a full disk, sealing a segment early frees the rest of it for a few small ones. These take
+     * no messages, so each is removed soon after the next begins. */
+    if (store->tail.file.is_bare)
+        return sixteenth;
+    return store->backlog_bytes[0] + store->backlog_bytes[1] > 0 ? 12 * sixteenth : 4 * sixteenth;
+}
+
+void tail_roll_if_due(struct store *store, size_t coming_bytes)
+{
+    const struct spare *spare = &store->spare;
     uint32_t end = store->tail.active->end;
-    if (store->spare.is_ready && !store->committer.is_unfinished && end > CHECKPOINT_BYTES_MAX &&
-        end + coming_bytes > store->segment_bytes - store->segment_bytes / 16)
+    if (!spare->is_running && spare->file.handle != WEIR_NO_HANDLE &&
+        !store->committer.is_unfinished && end > CHECKPOINT_BYTES_MAX &&
+        end + (spare->is_ready ? coming_bytes : 0) > roll_limit_bytes(store))
         roll(store);
 }
 
@@ -135,7 +152,8 @@ weir_status store_would_admit(const struct store *store, size_t size_bytes)
     /* With no spare to be had, half of this segment is kept for the records of draining. */
     bool is_full = store->used_bytes + size_bytes > store_capacity_bytes(store) ||
                    (store->spare.has_failed &&
-                    store->tail.active->end + size_bytes > store->segment_bytes / 2);
+                    (store->tail.file.is_bare ||
+                     store->tail.active->end + size_bytes > store->segment_bytes / 2));
     return is_full ? WEIR_NO_SPACE : WEIR_OK;
 }
 

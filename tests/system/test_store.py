@@ -93,12 +93,12 @@ class Folder(harness.TestCase):
 
 
 class FullDisk(harness.TestCase):
-    def fill_until_refused(self, weir):
+    def fill_until_refused(self, weir, digits=4000):
         """Returns how many were accepted. The next gets a PUBACK that refuses it or, if it was
         its own write that failed, a DISCONNECT; and then it may yet be kept."""
         publisher = weir.connect()
-        for number in range(10000):
-            publisher.send_publish("site/a", f"{number:04000}", qos=1)
+        for number in range(100_000):
+            publisher.send_publish("site/a", f"{number:0{digits}}", qos=1)
             if reason := publisher.receive().reason:
                 self.assertEqual(reason, QUOTA_EXCEEDED)
                 return number
@@ -132,24 +132,41 @@ class FullDisk(harness.TestCase):
         resource.prlimit(weir.process.pid, resource.RLIMIT_FSIZE, (soft, hard))
         self.check_recovery(weir, count)
 
-    def test_a_small_file_system(self):
+    def small_file_system(self, size):
         folder = tempfile.mkdtemp(prefix="weir-test-")
         self.addCleanup(shutil.rmtree, folder)
-        mount = subprocess.run(["mount", "-t", "tmpfs", "-o", "size=3m", "tmpfs", folder],
+        mount = subprocess.run(["mount", "-t", "tmpfs", "-o", f"size={size}", "tmpfs", folder],
                                capture_output=True, text=True, check=False)
         if mount.returncode != 0:
-            self.skipTest(f"left to the test above and the simulator: {mount.stderr.strip()}")
+            self.skipTest(f"left to the limit on file size and unit/store: {mount.stderr.strip()}")
         self.addCleanup(subprocess.run, ["umount", folder], check=True)
+        return folder
 
-        weir = self.weir({**QUEUE, "data_dir": f"{folder}/data", "max_disk": "16MB"})
-        count = self.fill_until_refused(weir)
+    def take_the_last_byte(self, folder):
         with open(f"{folder}/filler", "wb", buffering=0) as filler, self.assertRaises(OSError):
             while True:
                 filler.write(bytes(KB))
+
+    def test_a_small_file_system(self):
+        folder = self.small_file_system("3m")
+        weir = self.weir({**QUEUE, "data_dir": f"{folder}/data", "max_disk": "16MB"})
+        count = self.fill_until_refused(weir)
+        self.take_the_last_byte(folder)
         weir.restart(kill=True)
         self.check_service(weir, count)
         self.check_recovery(weir, count)
         harness.wait_until(lambda: stored_bytes(f"{folder}/data") < MB, "space to come back")
+
+    def test_draining_that_writes_more_than_it_frees(self):
+        """Each small message costs two commits, which together are larger than it is."""
+        folder = self.small_file_system("1m")
+        weir = self.weir({**QUEUE, "data_dir": f"{folder}/data", "max_disk": "16MB"})
+        count = self.fill_until_refused(weir, 1)
+        self.take_the_last_byte(folder)
+        consumer = subscriber(weir, "$queue/q", qos=2)
+        self.assertEqual(numbers(consumer.messages(count)), list(range(count)))
+        consumer.disconnect()
+        self.check_recovery(weir, count)
 
 
 if __name__ == "__main__":

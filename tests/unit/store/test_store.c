@@ -182,7 +182,7 @@ static void drain(struct rig *rig)
         CHECK_NUMBER(line->backlog->count, 0);
     }
     run(rig, PATIENCE_MS);
-    CU_ASSERT(store_used_bytes(rig->store) < MAX_BYTES / 6);
+    CU_ASSERT(store_used_bytes(rig->store) < store_max_bytes(rig->store) / 6);
 
     uint64_t written_bytes = sim_counts(rig->node)->written_bytes;
     run(rig, PATIENCE_MS);
@@ -204,6 +204,31 @@ static void leave_stragglers(struct rig *rig)
     CU_ASSERT(store_used_bytes(rig->store) < MAX_BYTES / 6);
     CU_ASSERT_PTR_NULL(sim_file_path(rig->node, 16));
     restart(rig);
+}
+
+/* The records of draining fill the last segment long before the first is dead. */
+static void drain_a_full_disk(struct rig *rig)
+{
+    rig->options.max_bytes = 16 * 1024 * 1024;
+    restart(rig);
+    sim_faults(rig->node)->capacity_bytes = 800 * 1024;
+    while (lines_append(rig, 1)) {
+        if (pick(rig, 50) == 0)
+            commit(rig);
+    }
+    run(rig, PATIENCE_MS);
+    sim_faults(rig->node)->capacity_bytes = sim_used_bytes(rig->node);
+    for (unsigned left = 2500; left > 0; left--) {
+        REQUIRE(drop_oldest(rig, rig->lines));
+        setting_change(rig, rig->settings);
+        commit(rig);
+        if (pick(rig, 300) == 0)
+            restart(rig);
+    }
+    while (drop_oldest(rig, rig->lines))
+        continue;
+    run(rig, PATIENCE_MS);
+    CU_ASSERT(lines_append(rig, 1));
 }
 
 static void save_too_much(const struct entry *entry, struct writer *writer)
@@ -274,6 +299,12 @@ static void entries_that_change_together_are_recovered_together(void)
     try_seeds("/data", cut_a_commit_short);
 }
 
-SUITE(TEST(entries_that_change_together_are_recovered_together),
+static void a_full_disk_drains_however_much_that_writes(void)
+{
+    try_seeds("/data", drain_a_full_disk);
+}
+
+SUITE(TEST(a_full_disk_drains_however_much_that_writes),
+      TEST(entries_that_change_together_are_recovered_together),
       TEST(follows_the_model_through_restarts), TEST(follows_the_model_in_memory),
       TEST(old_messages_pin_neither_space_nor_files))
