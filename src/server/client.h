@@ -45,8 +45,8 @@ static inline struct client *client_of(struct channel *channel)
     return OWNER_OF(channel, struct client, channel);
 }
 
-/* client.c */
-struct link *client_admit(void *server, const struct config_listener *);
+/* client.c. Here and below, a `context` is the server. */
+struct link *client_admit(void *context, const struct config_listener *);
 /* Logs why, tells an MQTT 5 client unless `reason` is 0, and parts it from its session. */
 void client_close(struct hub *, struct client *, weir_log_level, uint8_t reason, const char *why);
 /* A Reason String, if the client wants one and `packet_bytes` leaves room; in the buffer. */
@@ -59,7 +59,7 @@ bool login_begin(struct server *, struct client *);
 /* Notes what it holds now, which may close it or others. */
 void login_weigh(struct hub *, struct channel *);
 /* Closes those that have had their chance, when memory or descriptors have run out. */
-void login_make_way(void *server);
+void login_make_way(void *context);
 /* It has been accepted, or is going. */
 void login_end(struct hub *, struct client *);
 
