@@ -192,6 +192,7 @@ bool weir_turn(weir_broker *broker, int wait_max_ms)
     if (broker->stage == BROKER_FLUSHING && store_has_stopped(hub->store))
         return false;
     loop_turn(&hub->loop, wait_max_ms);
+    store_check_clock(hub->store);
     return true;
 }
 

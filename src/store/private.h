@@ -187,9 +187,10 @@ weir_status segment_read_at(struct store *, struct segment *, uint32_t offset, s
 weir_status segment_search(struct store *, struct segment *, uint32_t *offset, struct record *);
 /* The same, and reports and sets aside whatever it had to skip. */
 weir_status segment_read(struct store *, struct segment *, uint32_t *offset, struct record *);
-/* Copies a range to a file of its own, unless it is all zeros. `*is_blank` says which. */
+/* Copies a range, or as much as fills a segment, to the file `path`; unless it is all zeros.
+ * `*is_blank` says which. */
 weir_status segment_set_aside(struct store *, struct segment *, uint32_t from, uint32_t to,
-                              bool *is_blank);
+                              const char *path, bool *is_blank);
 
 /* cache.c: a segment's bytes, from the tail or the disk */
 bool cache_init(struct store *);

@@ -1,5 +1,7 @@
 /* Starting: find where the log ends, replay the part that holds entries, and make ready to append.
  * Of the older segments, which are all of a long backlog, only the indexes are read. */
+#include <stdio.h>
+
 #include "base/fault.h"
 #include "store/private.h"
 
@@ -54,14 +56,17 @@ static weir_status find_ending(struct store *store, struct segment *segment, boo
 static weir_status cut_tail(struct store *store, struct segment *segment, weir_handle file,
                             const struct ending *ending)
 {
+    /* Any power cut may leave one, so each copy replaces the last. */
+    char path[PATH_BYTES];
+    snprintf(path, sizeof path, "%s/unfinished.damaged", store->options.folder);
     bool is_blank = true;
-    weir_status status = segment_set_aside(store, segment, ending->end, segment->end, &is_blank);
+    weir_status status =
+        segment_set_aside(store, segment, ending->end, segment->end, path, &is_blank);
     if (status == WEIR_OK && !is_blank) {
-        char path[PATH_BYTES];
         store_path(store, segment->name, ".log", path);
         log_warning(store->loop,
                     "store: %s ends in an unfinished write or damage, from byte %lu; that is set "
-                    "aside in a .damaged file",
+                    "aside in unfinished.damaged",
                     path, (unsigned long)ending->end);
     }
     if (status == WEIR_OK && (!is_blank || ending->is_sealed))

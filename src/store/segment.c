@@ -79,13 +79,8 @@ static bool is_zeros(span bytes)
 }
 
 weir_status segment_set_aside(struct store *store, struct segment *segment, uint32_t from,
-                              uint32_t to, bool *is_blank)
+                              uint32_t to, const char *path, bool *is_blank)
 {
-    char suffix[sizeof ".4294967295.damaged"];
-    char path[PATH_BYTES];
-    snprintf(suffix, sizeof suffix, ".%lu.damaged", (unsigned long)from);
-    store_path(store, segment->name, suffix, path);
-
     weir_files *files = store->files;
     weir_handle copy = WEIR_NO_HANDLE;
     weir_status status = WEIR_OK;
@@ -101,9 +96,12 @@ weir_status segment_set_aside(struct store *store, struct segment *segment, uint
         /* The copy is a courtesy to whoever investigates: a full disk must not stop the reading. */
         if (*is_blank && files->open(files, path, WEIR_OPEN_WRITE, &copy) != WEIR_OK)
             copy = WEIR_NO_HANDLE;
+        if (*is_blank && copy != WEIR_NO_HANDLE)
+            files->truncate(files, copy, 0);
         *is_blank = false;
-        if (copy != WEIR_NO_HANDLE)
-            files->write(files, copy, at - from, bytes);
+        if (copy != WEIR_NO_HANDLE && at - from < store->segment_bytes)
+            files->write(files, copy, at - from,
+                         (span){bytes.data, MIN(bytes.size, store->segment_bytes - (at - from))});
     }
     if (copy != WEIR_NO_HANDLE)
         files->close(files, copy);
@@ -113,11 +111,14 @@ weir_status segment_set_aside(struct store *store, struct segment *segment, uint
 static weir_status report_damage(struct store *store, struct segment *segment, uint32_t from,
                                  uint32_t to)
 {
+    char suffix[sizeof ".4294967295.damaged"];
+    char path[PATH_BYTES];
+    snprintf(suffix, sizeof suffix, ".%lu.damaged", (unsigned long)from);
+    store_path(store, segment->name, suffix, path);
     bool is_blank = false;
-    weir_status status = segment_set_aside(store, segment, from, to, &is_blank);
+    weir_status status = segment_set_aside(store, segment, from, to, path, &is_blank);
     if (status != WEIR_OK)
         return status;
-    char path[PATH_BYTES];
     store_path(store, segment->name, ".log", path);
     log_error(store->loop, "store: %s is damaged from byte %lu to %lu; %s, and the rest is kept",
               path, (unsigned long)from, (unsigned long)to,

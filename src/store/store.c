@@ -5,9 +5,11 @@
 
 enum {
     TAIL_LIMIT_MAX_BYTES = 512 * 1024,
-    /* The spare, the unwritten part of the active segment, and a compaction's output. */
-    SEGMENTS_IN_HAND = 3,
+    /* The spare, the unwritten part of the active segment, a compaction's output, and the copy of
+     * an unfinished write. */
+    SEGMENTS_IN_HAND = 4,
     FAILURES_BEFORE_GIVING_UP = 3,
+    CLOCK_STEP_MS = 5000,
 };
 
 static size_t tail_limit_bytes(size_t heap_bytes)
@@ -137,6 +139,13 @@ void store_path(const struct store *store, struct segment_name name, const char 
 uint64_t store_now_ms(const struct store *store)
 {
     return store->loop->now_ms + store->clock_offset_ms;
+}
+
+void store_check_clock(struct store *store)
+{
+    uint64_t step_ms = (uint64_t)store->loop->wall_ms - store->loop->now_ms - store->wall_offset_ms;
+    if (MIN(step_ms, -step_ms) > CLOCK_STEP_MS && !store->committer.has_news)
+        committer_notice(store);
 }
 
 uint64_t store_epoch(const struct store *store)

@@ -42,6 +42,9 @@ void store_destroy(struct store *);
 /* Milliseconds that go on from one run to the next. Downtime counts only when the wall clock was
  * plausible at both ends of it. */
 uint64_t store_now_ms(const struct store *);
+/* Call after each turn. If the wall clock has been set, that is recorded, or the next start would
+ * take the step for downtime. */
+void store_check_clock(struct store *);
 /* Random, and new at each start. */
 uint64_t store_epoch(const struct store *);
 uint64_t store_max_bytes(const struct store *);
