@@ -113,7 +113,7 @@ static void setting_a_property_replaces_all_of_its_name(void)
 {
     struct arena arena = {.heap = suite_heap_open(65536), .use = HEAP_ROUTE};
     struct message message = {.properties = BLOCK};
-    REQUIRE(message_set_property(&message, SPAN("k"), SPAN("new"), &arena));
+    REQUIRE(message_set_property(&message, SPAN("k"), &SPAN("new"), &arena));
     CU_ASSERT(
         span_equal(message.properties, SPAN("\3\0\1t\46\0\1j\0\1y\2\0\0\1\0\46\0\1k\0\3new")));
     arena_release(&arena);
