@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "base/span.h"
+#include "linux/coalesce.h"
 #include "posix/system.h"
 
 enum {
@@ -14,6 +15,7 @@ enum {
 struct poller {
     int epoll;
     int waker;
+    struct coalescer coalescer;
 };
 
 struct poller *poller_create(int descriptor_limit)
@@ -22,7 +24,8 @@ struct poller *poller_create(int descriptor_limit)
     struct poller *poller = malloc(sizeof *poller);
     if (!poller)
         return NULL;
-    *poller = (struct poller){epoll_create1(EPOLL_CLOEXEC), eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
+    *poller =
+        (struct poller){epoll_create1(EPOLL_CLOEXEC), eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), {0}};
     /* Each write is an edge, so the count never has to be read. */
     struct epoll_event event = {.events = EPOLLIN | EPOLLET, .data.ptr = poller};
     if (poller->epoll >= 0 && poller->waker >= 0 &&
@@ -59,6 +62,8 @@ void poller_forget(struct poller *poller, int socket)
 size_t poller_wait(struct poller *poller, int timeout_ms, weir_event *events, size_t capacity)
 {
     struct epoll_event raw[EVENTS_MAX];
+    if (timeout_ms != 0)
+        coalescer_pause(&poller->coalescer);
     int count = epoll_wait(poller->epoll, raw, (int)MIN(capacity, EVENTS_MAX), timeout_ms);
     size_t found = 0;
     for (int i = 0; i < count; i++) {
@@ -68,6 +73,7 @@ size_t poller_wait(struct poller *poller, int timeout_ms, weir_event *events, si
         if (raw[i].data.ptr != poller)
             events[found++] = (weir_event){raw[i].data.ptr, ready};
     }
+    coalescer_note(&poller->coalescer, events, found);
     return found;
 }
 

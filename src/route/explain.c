@@ -187,15 +187,13 @@ weir_status router_explain(struct router *router, const struct explain_request *
                            explain_visitor *visit, void *context, weir_fault *fault)
 {
     struct hub *hub = &router->hub;
-    struct message message;
+    struct message message = {0};
     const struct origin origin = {0};
-    struct explainer explainer = {
-        .plan = {.router = router, .origin = &origin, .first.message = &message},
-        .tracer = {begin_copy, tell_rule, tell_subscriber, end_copy},
-        .visit = visit,
-        .context = context};
+    struct explainer explainer = {.tracer = {begin_copy, tell_rule, tell_subscriber, end_copy},
+                                  .visit = visit,
+                                  .context = context};
     struct plan *plan = &explainer.plan;
-    plan->last = &plan->first;
+    plan_init(plan, router, &message, &origin);
     plan->tracer = &explainer.tracer;
     if (!explain_entry(plan, request, &message))
         return plan->refusal ? fault_set(fault, WEIR_NO_MEMORY, "memory is full") : WEIR_OK;

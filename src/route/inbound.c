@@ -57,15 +57,19 @@ uint8_t inbound_read(struct router *router, const struct identity *identity,
     struct hub *hub = &router->hub;
     if (router->scratch.used_bytes > 0)
         arena_reset(&router->scratch);
-    *message = (struct message){.topic = publish->topic,
-                                .payload = publish->payload,
-                                .properties = publish->properties.bytes,
-                                .client_id = identity->client_id,
-                                .username = identity->username,
-                                .timestamp_ms = hub->loop.wall_ms,
-                                .arrived_ms = store_now_ms(hub->store),
-                                .qos = publish->qos,
-                                .retain = publish->retain};
+    /* Field by field: a compiler clears a whole structure of this size with a slow instruction. */
+    message->topic = publish->topic;
+    message->payload = publish->payload;
+    message->properties = publish->properties.bytes;
+    message->response_topic = message->former_topics = (span){0};
+    message->client_id = identity->client_id;
+    message->username = identity->username;
+    message->timestamp_ms = hub->loop.wall_ms;
+    message->arrived_ms = store_now_ms(hub->store);
+    message->expiry_s = 0;
+    message->expires = false;
+    message->qos = publish->qos;
+    message->retain = publish->retain;
     uint8_t reason = translate(&router->scratch, syntax, &message->topic)
                          ? read_properties(router, syntax, &publish->properties, message, fault)
                          : REASON_QUOTA_EXCEEDED;

@@ -13,6 +13,7 @@ struct rule {
     struct queue *queue; /* else it is a divert */
     const struct config_divert *divert;
     struct transform *transform;
+    uint64_t copy_count; /* that a divert has sent on */
 };
 
 struct recipient {
@@ -69,6 +70,28 @@ struct plan {
     struct copy *copy;
     struct selector_subject subject;
 };
+
+/* Sets only what is read before it is written: clearing it all would be much of a publish's cost.
+ */
+static inline void plan_init(struct plan *plan, struct router *router,
+                             const struct message *message, const struct origin *origin)
+{
+    plan->tracer = NULL;
+    plan->router = router;
+    plan->origin = origin;
+    plan->first.message = message;
+    plan->first.next = NULL;
+    plan->first.parent = NULL;
+    plan->first.divert = NULL;
+    plan->first.is_dead_letter = false;
+    plan->first.retained = NULL;
+    plan->last = &plan->first;
+    plan->copy = NULL;
+    plan->copy_count = plan->output_bytes = 0;
+    plan->notes = NULL;
+    plan->has_retained = false;
+    plan->refusal = REASON_SUCCESS;
+}
 
 /* Plans `plan->first` and every copy that comes of it. */
 void plan_all(struct plan *);

@@ -245,12 +245,8 @@ static void deliver(struct plan *plan, const struct copy *copy, bool is_stored)
 uint8_t router_publish(struct router *router, const struct message *message,
                        const struct origin *origin, bool *is_kept)
 {
-    struct plan plan; /* its subject is large, and is set up as it is needed */
-    memset(&plan, 0, offsetof(struct plan, copy));
-    plan.router = router;
-    plan.origin = origin;
-    plan.first.message = message;
-    plan.last = &plan.first;
+    struct plan plan;
+    plan_init(&plan, router, message, origin);
     plan_all(&plan);
 
     struct demand demand = {0};
@@ -259,8 +255,9 @@ uint8_t router_publish(struct router *router, const struct message *message,
     *is_kept = is_stored && demand.is_promised;
 
     /* A refused message still goes to those who are listening, so that a long outage does not
-     * blind the site; but not at QoS 2, where it will come again and must arrive once. */
-    if (!plan.refusal || message->qos < 2) {
+     * blind the site; but not at QoS 2, where it will come again and must arrive once, nor
+     * from a replay, which will too. */
+    if (!plan.refusal || (message->qos < 2 && !origin->divert)) {
         for (const struct copy *copy = &plan.first; copy; copy = copy->next)
             deliver(&plan, copy, is_stored);
     }
@@ -273,6 +270,8 @@ uint8_t router_publish(struct router *router, const struct message *message,
                  1, plan.culprit_kind, plan.culprit);
     else if (plan.notes)
         transform_commit(plan.notes);
+    for (const struct copy *copy = plan.first.next; copy && !plan.refusal; copy = copy->next)
+        router->rules.all[copy->divert - router->rules.all].copy_count += !copy->is_dead_letter;
     return plan.refusal;
 }
 
