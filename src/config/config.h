@@ -48,6 +48,13 @@ struct config_listener {
     bool allows_anonymous;
 };
 
+struct config_console {
+    struct config_listener listener; /* with no `url.text`, there is no console */
+    struct config_names administrators;
+    struct config_names hosts;
+    bool is_local;
+};
+
 enum access_action {
     ACCESS_PUBLISH = 1,
     ACCESS_SUBSCRIBE = 2
@@ -175,6 +182,7 @@ struct config {
     CONFIG_LIST(struct config_divert) diverts;
     size_t remembering_steps; /* how many deadbands and throttles they have between them */
     CONFIG_LIST(struct config_bridge) bridges;
+    struct config_console console;
 
     struct config_names warnings; /* what is valid but probably not meant */
     struct config_block *blocks;  /* what it owns outside the arena */

@@ -15,15 +15,18 @@ static const struct config_key keys[] = {
     {0},
 };
 
-static bool check_address(struct loader *loader, struct config_listener *listener)
+static bool override_port(struct loader *loader, struct config_url *url)
 {
-    struct config_url *url = &listener->url;
-    if (loader->index == 0 && loader->options->port) {
-        if (url->is_unix)
-            return loader_fail_key(loader, "url", "a Unix socket has no port for -p to replace");
-        if (!config_url_set_port(loader, url, loader->options->port))
-            return false;
-    }
+    if (loader->index != 0 || !loader->options->port)
+        return true;
+    if (url->is_unix)
+        return loader_fail_key(loader, "url", "a Unix socket has no port for -p to replace");
+    return config_url_set_port(loader, url, loader->options->port);
+}
+
+bool config_locate_listener(struct loader *loader, struct config_listener *listener)
+{
+    const struct config_url *url = &listener->url;
     if (!config_url_address(url, &listener->address))
         return loader_fail_key(loader, "url",
                                "the host must be a numeric address or localhost; 0.0.0.0 or [::] "
@@ -66,8 +69,8 @@ static bool read_listener(struct loader *loader, const cJSON *value, void *to)
     return loader_read_object(loader, value, listener) &&
            (member_of(value, "syntax") ||
             config_complete_syntax(loader, &listener->syntax, loader->config->syntax)) &&
-           check_address(loader, listener) && check_transport(loader, listener, value) &&
-           check_anonymous(loader, listener, value);
+           override_port(loader, &listener->url) && config_locate_listener(loader, listener) &&
+           check_transport(loader, listener, value) && check_anonymous(loader, listener, value);
 }
 
 const struct config_type config_listener_type = {read_listener, cJSON_Object,

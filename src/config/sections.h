@@ -14,6 +14,7 @@ extern const struct config_type config_when_full_type;
 extern const struct config_type config_divert_type;
 extern const struct config_type config_step_type;
 extern const struct config_type config_bridge_type;
+extern const struct config_type config_console_type;
 
 /* Rows for the struct config_queue at `at` that a bridge's own queue has too. */
 // clang-format off
@@ -29,6 +30,8 @@ extern const struct config_type config_bridge_type;
      .min = 1, .help = "How long the queue keeps a message"}
 // clang-format on
 
+/* Fills in the address of its URL, which no other listener may have. */
+bool config_locate_listener(struct loader *, struct config_listener *);
 /* Appends a queue that "queues" does not list, with every default. The list has the room. */
 struct config_queue *config_add_queue(struct loader *, const char *name);
 bool config_check_queue(struct loader *, const struct config_queue *);

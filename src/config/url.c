@@ -23,7 +23,8 @@ static const struct scheme schemes[] = {
     {"wss://", 443, true, true},
 };
 
-static const struct scheme proxy_scheme = {"http://", 80, false, false};
+static const struct scheme http_scheme = {"http://", 80, false, false};
+static const struct scheme https_scheme = {"https://", 443, true, false};
 
 /* The text leaves out any query, which may be a token. */
 static bool describe(struct loader *loader, struct config_url *url, const char *prefix)
@@ -119,9 +120,16 @@ static bool read_url(struct loader *loader, const cJSON *value, void *to)
 
 static bool read_proxy(struct loader *loader, const cJSON *value, void *to)
 {
-    if (!starts_with(value, proxy_scheme.prefix))
+    if (!starts_with(value, http_scheme.prefix))
         return loader_fail(loader, "expected http://HOST:PORT");
-    return read_after(loader, &proxy_scheme, value->valuestring, to);
+    return read_after(loader, &http_scheme, value->valuestring, to);
+}
+
+static bool read_http(struct loader *loader, const cJSON *value, void *to)
+{
+    return starts_with(value, https_scheme.prefix)
+               ? read_after(loader, &https_scheme, value->valuestring, to)
+               : read_proxy(loader, value, to);
 }
 
 bool config_url_address(const struct config_url *url, weir_address *address)
@@ -149,5 +157,7 @@ bool config_url_is_local(const struct config_url *url)
 
 const struct config_type config_url_type = {read_url, cJSON_String,
                                             .size = sizeof(struct config_url)};
+const struct config_type config_http_type = {read_http, cJSON_String,
+                                             .size = sizeof(struct config_url)};
 const struct config_type config_proxy_type = {read_proxy, cJSON_String,
                                               .size = sizeof(struct config_url)};

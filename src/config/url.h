@@ -7,6 +7,7 @@
 /* These fill a struct config_url. */
 extern const struct config_type config_url_type;
 extern const struct config_type config_proxy_type;
+extern const struct config_type config_http_type;
 
 /* Changes the port of a URL that has one, and its text with it. */
 bool config_url_set_port(struct loader *, struct config_url *, uint16_t port);
