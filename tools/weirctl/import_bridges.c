@@ -224,11 +224,11 @@ static const char *read_transport(struct source *source)
     bool trusts_system = line_says(folder, "/etc/ssl/certs") ||
                          line_says(folder, "/etc/ssl/certs/") ||
                          line_is_true(own(source, "bridge_tls_use_os_certs"));
+    const char *cause = read_addresses(source, file || trusts_system);
     if (own(source, "bridge_psk"))
         return "Weir reads a pre-shared key from a psk_file, of identity:hex";
     if (folder && !file && !trusts_system)
         return "Weir needs the authorities in one bridge_cafile";
-    const char *cause = read_addresses(source, file || trusts_system);
     if (!file && !trusts_system)
         return cause;
     const struct line *cert = own(source, "bridge_certfile");
