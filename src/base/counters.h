@@ -5,6 +5,10 @@
 #define COUNTERS(X)                                                                                \
     X(RECEIVED, "messages received")                                                               \
     X(SENT, "messages sent")                                                                       \
+    X(PACKETS_RECEIVED, "packets received")                                                        \
+    X(PACKETS_SENT, "packets sent")                                                                \
+    X(BYTES_RECEIVED, "bytes received")                                                            \
+    X(BYTES_SENT, "bytes sent")                                                                    \
     X(STORE_BYTES, "bytes written to the store")                                                   \
     X(STORE_SYNCS, "syncs of the store")                                                           \
     X(REFUSED_FULL, "publishes refused for want of room")                                          \
@@ -18,6 +22,7 @@
     X(DROPPED_OVERSIZE, "messages too large for their subscriber")                                 \
     X(DROPPED_DENIED, "stored messages that an access rule now denies")                            \
     X(DROPPED_DAMAGED, "messages lost to damage in the store")                                     \
+    X(DROPPED_PURGED, "messages purged by an administrator")                                       \
     X(DROPPED_REPEAT, "repeats from a bridge")                                                     \
     X(DROPPED_LOOP, "messages that came back through a bridge")                                    \
     X(FILTERED, "messages that a selector or transform kept from a queue or divert")               \

@@ -30,4 +30,24 @@ bool bridges_have_stopped(const struct bridges *);
 /* Their sessions are freed with the others. */
 void bridges_release(struct bridges *);
 
+struct bridge_counts {
+    uint64_t sent; /* and accepted upstream */
+    uint64_t received;
+    uint64_t possible_repeats;
+};
+
+/* It is good until the turn ends. */
+struct bridge_status {
+    const struct config_bridge *config;
+    const char *url; /* in use, or next to be tried */
+    bool is_up;
+    const char *state;
+    const char *reason;
+    const char *guarantee; /* of its last connection; NULL if it has had none */
+    uint32_t in_flight;
+    struct bridge_counts counts;
+};
+
+struct bridge_status bridges_status(const struct bridges *, size_t index);
+
 #endif

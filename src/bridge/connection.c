@@ -212,6 +212,7 @@ static void handle_ack(struct bridge *bridge, const struct frame *frame, struct 
         }
         bridge->backoff_ms = 0;
         bridge->patience = 0;
+        bridge->counts.sent++;
         trial_accepted(bridge, slot);
     }
     inbound_ack(router_of(bridge->hub), bridge->session, frame, ack);

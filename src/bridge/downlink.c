@@ -171,5 +171,6 @@ void downlink_handle_publish(struct bridge *bridge, const struct publish *publis
     }
     if (reason == REASON_SUCCESS)
         reason = localise(bridge, &message);
+    bridge->counts.received++;
     inbound_publish(router, bridge->session, &message, publish->id, reason);
 }

@@ -125,8 +125,7 @@ static void forget_session(struct bridge *bridge)
         entry_touch(bridge->hub->store, &flow->flight);
     ranges_release(&flow->received, bridge->hub->loop.heap);
     bridge->has_subscribed = false;
-    hub_drop(bridge->hub, COUNTER_POSSIBLE_REPEATS, repeats, "bridge",
-             span_of(bridge->config->name));
+    bridge_count_repeats(bridge, repeats);
 }
 
 /* A session that this bridge's state does not match may hold QoS 2 identifiers, and would take new

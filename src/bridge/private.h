@@ -49,6 +49,7 @@ struct bridge {
     weir_fault reason; /* as last announced */
     bool was_up;
     const char *guarantee;
+    struct bridge_counts counts;
 
     /* Stored. */
     struct entry entry;
@@ -130,6 +131,9 @@ void connection_advance(struct bridge *);
 void greeting_send(struct bridge *);
 void greeting_handle(struct bridge *, const struct connack *);
 void greeting_announce(struct bridge *);
+
+/* status.c */
+void bridge_count_repeats(struct bridge *, uint64_t count);
 
 /* uplink.c */
 void uplink_init(struct bridge *);

@@ -97,7 +97,10 @@ static weir_status dead_letter(struct bridge *bridge, const struct stored *store
 {
     weir_fault cause;
     fault_set(&cause, WEIR_REFUSED, "bridge %s: %s", bridge->config->name, why);
-    weir_status status = queue_dead_letter(bridge->hub, &stored->message, cause.text);
+    const struct backlog *from =
+        resent ? resent->backlog
+               : bridge->carrier.queue->sets[bridge->config->application_set].backlog;
+    weir_status status = queue_dead_letter(bridge->hub, from, &stored->message, cause.text);
     if (status != WEIR_OK)
         return status;
     if (resent)
@@ -134,7 +137,7 @@ static weir_status prepare(struct carrier *carrier, const struct stored *stored,
 
     bool is_repeat = resent && resent->was_sent && !resent->refusal;
     if (is_repeat && terms.qos == 1)
-        hub_drop(hub, COUNTER_POSSIBLE_REPEATS, 1, "bridge", span_of(bridge->config->name));
+        bridge_count_repeats(bridge, 1);
     if (!has_properties && !(is_repeat && terms.qos == 2))
         downlink_expect_echo(bridge, message.topic, message.payload);
     bridge->has_sent_large |= size_bytes >= LARGE_PACKET_BYTES;

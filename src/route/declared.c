@@ -157,6 +157,13 @@ bool declared_has_match(struct declared *declared, span filter)
     return has_match;
 }
 
+span declared_name(const struct tree_node *node, bool *is_configured)
+{
+    const struct topic *topic = tree_value(node);
+    *is_configured = topic->is_configured;
+    return (span){topic->name, topic->size};
+}
+
 weir_status declared_create(struct declared *declared, span name, weir_fault *fault)
 {
     span parent = parent_of(name);

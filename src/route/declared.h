@@ -19,6 +19,8 @@ weir_status declared_replay(struct declared *, const struct record *);
 
 bool declared_has(const struct declared *, span name);
 bool declared_has_match(struct declared *, span filter);
+/* Of a node that a walk of the tree has given. */
+span declared_name(const struct tree_node *, bool *is_configured);
 
 /* The fault's words follow the topic's name. The change is durable with the next commit. */
 weir_status declared_create(struct declared *, span name, weir_fault *);

@@ -69,6 +69,11 @@ static void send_on(struct plan *plan, const struct rule *rule, struct message *
     }
 }
 
+static bool is_replay(const struct plan *plan)
+{
+    return plan->origin->divert && !plan->copy->parent;
+}
+
 static void fire(struct plan *plan, const struct rule *rule)
 {
     struct router *router = plan->router;
@@ -80,7 +85,7 @@ static void fire(struct plan *plan, const struct rule *rule)
     struct message message = *original;
     const char *cause = NULL;
     enum transform_outcome outcome = TRANSFORM_PASS;
-    if (!note_former_topic(plan, &message))
+    if (!is_replay(plan) && !note_former_topic(plan, &message))
         outcome = TRANSFORM_NO_MEMORY;
     else if (rule->transform)
         outcome = transform_apply(rule->transform, &message, &values, &router->scratch,
@@ -95,6 +100,8 @@ static void fire(struct plan *plan, const struct rule *rule)
         send_on(plan, rule, &message, &values);
     else if (outcome == TRANSFORM_HOLD_BACK)
         router->hub.loop.counters[COUNTER_FILTERED]++;
+    else if (outcome == TRANSFORM_DEAD_LETTER && is_replay(plan))
+        *plan->origin->cause = cause;
     else if (outcome == TRANSFORM_DEAD_LETTER &&
              queue_mark_dead_letter(&message, cause, &router->scratch))
         add_copy(plan, rule, &message, true);
@@ -122,6 +129,10 @@ static bool fire_all(struct plan *plan, bool are_exclusive)
 
 bool plan_diverts(struct plan *plan)
 {
+    if (is_replay(plan)) {
+        fire(plan, plan->origin->divert);
+        return true;
+    }
     if (fire_all(plan, true))
         return true;
     fire_all(plan, false);

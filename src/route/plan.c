@@ -55,10 +55,10 @@ bool plan_is_taken(struct plan *plan, const struct rule *rule)
     return false;
 }
 
-static void add_queue(struct plan *plan, struct queue *queue)
+static void add_queue(struct plan *plan, struct queue *queue, span note)
 {
     for (size_t i = 0; i < queue->set_count; i++)
-        add_target(plan, queue->sets[i].backlog, SPAN(""));
+        add_target(plan, queue->sets[i].backlog, note);
 }
 
 static void note_rules(void *context, void *value)
@@ -84,7 +84,7 @@ static bool plan_rules(struct plan *plan)
         if (is_taken && (rule->queue || !rule->divert->is_exclusive))
             plan_trace(plan, rule, "no: an exclusive divert took the message");
         else if (rule->queue && !is_barred && plan_is_taken(plan, rule))
-            add_queue(plan, rule->queue);
+            add_queue(plan, rule->queue, SPAN(""));
     }
     return !is_taken;
 }
@@ -251,7 +251,8 @@ void plan_all(struct plan *plan)
         if (plan->tracer)
             plan->tracer->begin_copy(plan);
         if (copy->is_dead_letter) {
-            add_queue(plan, &router->hub.queues[router->hub.config.dead_letter_queue]);
+            add_queue(plan, &router->hub.queues[router->hub.config.dead_letter_queue],
+                      span_of(copy->divert->divert->name));
         } else if (!router->rules.tree || plan_rules(plan)) {
             plan_subscribers(plan);
             if (copy->message->retain)

@@ -20,7 +20,7 @@ struct vector {
 /* One configuration's diverts and queues, by their filters. */
 struct rules {
     struct tree *tree; /* NULL if there are none */
-    struct rule *all;
+    struct rule *all;  /* the diverts, from the file's last to its first; then the queues */
     size_t count;
 };
 
@@ -53,6 +53,9 @@ struct origin {
     const struct queue *barred; /* so that a bridge does not send back what it brought */
     struct receipt receipts[2];
     size_t receipt_count;
+    /* A dead letter goes back to this divert alone, and `*cause` is set if it still cannot pass. */
+    const struct rule *divert;
+    const char **cause;
 };
 
 /* It loads plugins, and changes nothing that is in use. */

@@ -54,6 +54,9 @@ bool server_has_stopped(const struct server *);
 /* Frees every session too. */
 void server_release(struct server *);
 
+/* Closes a connected client's connection. Its session and its will fare as after any loss. */
+void server_kick(struct server *, struct session *);
+
 weir_status will_replay(struct server *, const struct record *);
 
 #endif

@@ -56,6 +56,9 @@ static uint8_t subscribe(struct hub *hub, struct session *session, const struct 
     struct subscription *subscription = NULL;
     bool is_new = false;
     uint8_t reason = permit(hub, session, request, fault);
+    if (reason == REASON_SUCCESS && hub->refresh_sys &&
+        span_starts_with(request->filter, SPAN("$SYS/")))
+        hub->refresh_sys(hub->sys_context);
     if (reason == REASON_SUCCESS)
         reason = subscription_add(hub, session, request, &subscription, &is_new, fault);
     if (reason != REASON_SUCCESS)

@@ -38,6 +38,7 @@ static void write_output(struct hub *hub, struct channel *channel)
         moved = status == WEIR_OK ? moved : 0;
         chain_consume(&channel->output, hub->loop.heap, moved);
         channel->queued_bytes -= (uint32_t)moved;
+        hub->loop.counters[COUNTER_BYTES_SENT] += moved;
         /* A layer may take less than it could; only a socket's short write means that it is full.
          */
         channel->is_blocked = channel->link.layers ? moved == 0 : moved < offered;

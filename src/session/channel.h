@@ -96,6 +96,7 @@ char *channel_reserve_slowly(struct hub *, struct channel *, size_t size, uint64
 static inline char *channel_reserve(struct hub *hub, struct channel *channel, size_t size,
                                     uint64_t commit, bool is_urgent)
 {
+    hub->loop.counters[COUNTER_PACKETS_SENT]++;
     bool is_free = commit == COMMIT_UNORDERED || (commit == 0 && !channel->held.last);
     if (!is_free || !chain_has_room(&channel->output, size))
         return channel_reserve_slowly(hub, channel, size, commit, is_urgent);

@@ -45,6 +45,7 @@ static span handle_packets(struct hub *hub, struct channel *channel, span bytes)
             break;
         else
             channel->owner->packet(hub, channel, &frame);
+        hub->loop.counters[COUNTER_PACKETS_RECEIVED]++;
         bytes = span_after(bytes, MIN(size, bytes.size));
     }
     return channel->is_closing ? SPAN("") : bytes;
@@ -126,6 +127,7 @@ void channel_read(struct hub *hub, struct channel *channel)
         span_copy(buffer, saved);
     else
         channel->input->end += (uint32_t)moved;
+    hub->loop.counters[COUNTER_BYTES_RECEIVED] += moved;
     channel->heard_ms = (uint32_t)hub->loop.now_ms;
     channel->has_stored = false;
     handle(hub, channel, (span){buffer, saved.size + moved});

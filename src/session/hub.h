@@ -29,6 +29,12 @@ struct hub {
     struct queue *queues; /* as in the configuration */
     struct table queue_names;
 
+    size_t subscription_count;
+    size_t retained_count; /* but for the broker's own */
+    /* Brings the metrics under $SYS up to date, for a new subscriber. It may be NULL. */
+    void (*refresh_sys)(void *context);
+    void *sys_context;
+
     struct list stalled; /* tasks to run again when `retry` expires */
     struct timer retry;
     struct arena scratch; /* for the packet being written */

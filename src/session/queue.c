@@ -152,11 +152,12 @@ void queue_received(struct hub *hub, struct queue *queue, const struct message *
 
 bool queue_mark_dead_letter(struct message *message, const char *cause, struct arena *arena)
 {
-    return message_set_property(message, SPAN("weir-dead-letter"), &(span){cause, strlen(cause)},
-                                arena);
+    return message_set_property(message, SPAN("weir-dead-letter"),
+                                cause ? &(span){cause, strlen(cause)} : NULL, arena);
 }
 
-weir_status queue_dead_letter(struct hub *hub, const struct message *message, const char *cause)
+weir_status queue_dead_letter(struct hub *hub, const struct backlog *from,
+                              const struct message *message, const char *cause)
 {
     if (hub->config.dead_letter_queue == SIZE_MAX)
         return WEIR_NOT_FOUND;
@@ -164,11 +165,15 @@ weir_status queue_dead_letter(struct hub *hub, const struct message *message, co
     struct arena arena = {.heap = hub->loop.heap, .use = HEAP_ROUTE};
     struct message copy = *message;
     struct target *targets = arena_alloc(&arena, queue->set_count * sizeof *targets);
+    const span prefix = SPAN("$queue/");
+    span name = span_of(from->name);
+    char *note = arena_alloc(&arena, prefix.size + name.size);
     weir_status status = WEIR_NO_MEMORY;
     /* Its bytes may be the store's, so nothing is read until it has been appended. */
-    if (targets && queue_mark_dead_letter(&copy, cause, &arena)) {
+    if (targets && note && queue_mark_dead_letter(&copy, cause, &arena)) {
+        span_copy(span_copy(note, prefix), name);
         for (size_t i = 0; i < queue->set_count; i++)
-            targets[i] = (struct target){.backlog = queue->sets[i].backlog};
+            targets[i] = (struct target){queue->sets[i].backlog, {note, prefix.size + name.size}};
         size_t size_bytes =
             backlog_record_bytes(backlog_cost_bytes(&copy), targets, queue->set_count);
         bool is_full = !queue->config->drops_oldest && is_over(queue, 100);

@@ -49,9 +49,12 @@ void queue_received(struct hub *, struct queue *, const struct message *);
 /* Drops the oldest, if the queue's policy is to, until it is within its limits; and up to `extra`
  * bytes more if the disk is starved. */
 void queue_trim(struct hub *, struct queue *, uint64_t extra_bytes);
-/* Copies a message to the dead-letter queue, with the cause in a property. */
-weir_status queue_dead_letter(struct hub *, const struct message *, const char *cause);
-/* The copy that queue_dead_letter would store; its new bytes are in the arena. */
+/* Copies a message to the dead-letter queue, with the cause in a property, and in its note the
+ * queue that it comes from. */
+weir_status queue_dead_letter(struct hub *, const struct backlog *from, const struct message *,
+                              const char *cause);
+/* The copy that queue_dead_letter would store, or for no cause the original again; its new bytes
+ * are in the arena. */
 bool queue_mark_dead_letter(struct message *, const char *cause, struct arena *);
 
 /* Keeps all sessions' backlogs within their limit, having just added this many bytes. */

@@ -26,6 +26,7 @@ static void discard(struct hub *hub, struct retained *retained)
     if (retained->holds > 0)
         return;
     tree_set_value(hub->retained, retained->node, NULL);
+    hub->retained_count -= !retained->is_own;
     heap_free(hub->loop.heap, retained);
 }
 
@@ -54,6 +55,7 @@ static struct retained *add(struct hub *hub, span topic, size_t own_size)
     }
     *retained = (struct retained){.entry.kind = &kind, .node = node};
     tree_set_value(hub->retained, node, retained);
+    hub->retained_count++;
     return retained;
 }
 
@@ -119,6 +121,7 @@ weir_status retained_set_own(struct hub *hub, span topic, span payload)
     retained = add(hub, topic, payload.size);
     if (!retained)
         return WEIR_NO_MEMORY;
+    hub->retained_count--;
     retained->is_own = true;
     retained->own_size = (uint16_t)payload.size;
     span_copy(retained->own_payload, payload);

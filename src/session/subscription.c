@@ -201,6 +201,7 @@ static void destroy(struct hub *hub, struct subscription *subscription, bool is_
     detach(hub, subscription);
     list_remove(&subscription->in_session);
     session->subscription_count--;
+    hub->subscription_count--;
     session->charged_bytes -= subscription->charged_bytes;
     if (subscription->details && !is_recorded)
         entry_forget(hub->store, &subscription->details->entry);
@@ -270,6 +271,7 @@ static struct subscription *create(struct hub *hub, struct session *session,
     if (add_details(hub, subscription, request) && attach(hub, subscription, request)) {
         list_append(&session->subscriptions, &subscription->in_session);
         session->subscription_count++;
+        hub->subscription_count++;
         return subscription;
     }
     heap_free(hub->loop.heap, subscription->details);

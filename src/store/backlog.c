@@ -103,6 +103,17 @@ void backlog_delete(struct backlog *backlog)
     backlog_free(backlog);
 }
 
+void backlog_clear(struct backlog *backlog)
+{
+    set_totals(backlog, 0, 0);
+    backlog_raise_floor(backlog, backlog->next);
+}
+
+struct backlog *backlog_at(const struct store *store, uint32_t index)
+{
+    return index < store->backlogs.count ? store->backlogs.items[index].value : NULL;
+}
+
 uint64_t backlog_total_bytes(const struct store *store, bool is_named)
 {
     return store->backlog_bytes[is_named];

@@ -78,6 +78,10 @@ struct backlog *backlog_find(const struct store *, uint64_t id);
 struct backlog *backlog_open(struct store *, uint64_t id, span name, bool is_durable);
 /* Of an unnamed backlog: its messages go with it. */
 void backlog_delete(struct backlog *);
+/* Finishes every message, claimed or not, without reading any. */
+void backlog_clear(struct backlog *);
+/* Each backlog in turn, from 0; NULL after the last. */
+struct backlog *backlog_at(const struct store *, uint32_t index);
 /* The bytes of all named backlogs, or of all others. */
 uint64_t backlog_total_bytes(const struct store *, bool is_named);
 /* The unnamed backlog with the most bytes, or NULL. */
@@ -95,6 +99,8 @@ struct cursor backlog_append(struct store *, const struct message *, const struc
  * there is no such message, or an error that may pass. */
 /* Moves the cursor past the next message that is neither done nor claimed. */
 weir_status backlog_read(struct backlog *, struct cursor *, size_t *steps, struct stored *);
+/* Likewise, whether or not it is claimed. */
+weir_status backlog_peek(struct backlog *, struct cursor *, size_t *steps, struct stored *);
 /* One message that is not done. The cursor speeds a run of calls in order. */
 weir_status backlog_fetch(struct backlog *, uint64_t ordinal, struct cursor *, size_t *steps,
                           struct stored *);

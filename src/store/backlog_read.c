@@ -137,6 +137,12 @@ weir_status backlog_read(struct backlog *backlog, struct cursor *cursor, size_t 
     return scan(backlog, cursor, steps, false, stored);
 }
 
+weir_status backlog_peek(struct backlog *backlog, struct cursor *cursor, size_t *steps,
+                         struct stored *stored)
+{
+    return scan(backlog, cursor, steps, true, stored);
+}
+
 weir_status backlog_fetch(struct backlog *backlog, uint64_t ordinal, struct cursor *cursor,
                           size_t *steps, struct stored *stored)
 {
