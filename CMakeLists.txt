@@ -32,4 +32,5 @@ foreach(part IN LISTS parts tests)
 endforeach()
 
 include(cmake/programs.cmake)
-install(DIRECTORY include/weir TYPE INCLUDE)
+include(cmake/embedding.cmake)
+include(cmake/package.cmake)

@@ -1,9 +1,6 @@
 # What is done to the programs that users run: static linking, and scripts to run them emulated.
 
-set(programs weir)
-if(TARGET weirctl)
-    list(APPEND programs weirctl)
-endif()
+set(programs weir weirctl)
 add_custom_target(programs DEPENDS ${programs})
 
 if(WEIR_STATIC)

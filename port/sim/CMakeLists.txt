@@ -1,4 +1,10 @@
 if(BUILD_TESTING)
     weir_module(sim SOURCES disk.c files.c lanes.c lookups.c network.c world.c USES weir_base weir_hooks)
     target_compile_definitions(weir_sim PRIVATE _DEFAULT_SOURCE)
+
+    include(CheckFunctionExists)
+    check_function_exists(swapcontext WEIR_HAS_SWAPCONTEXT)
+    if(NOT WEIR_HAS_SWAPCONTEXT)
+        target_sources(weir_sim PRIVATE contexts.c)
+    endif()
 endif()

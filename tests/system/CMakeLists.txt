@@ -13,11 +13,27 @@ else()
                           PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
 endif()
 
+if(NOT WEIR_WOLFSSL_SOURCE OR NOT WEIR_TLS)
+    list(FILTER scripts EXCLUDE REGEX "/test_board_lean\\.py$")
+endif()
+if(WEIR_TLS)
+    list(FILTER scripts EXCLUDE REGEX "/test_board_no_tls\\.py$")
+endif()
+option(WEIR_TEST_INSTALL "Test the .deb and a clone, which needs root and git" OFF)
+if(NOT WEIR_TEST_INSTALL)
+    list(FILTER scripts EXCLUDE REGEX "/test_package_install\\.py$")
+endif()
+
+set(programs ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
+if(CMAKE_CROSSCOMPILING_EMULATOR)
+    set(programs ${PROJECT_BINARY_DIR}/emulated)
+endif()
+
 foreach(script IN LISTS scripts)
     get_filename_component(file ${script} NAME)
     string(REGEX REPLACE "^test_(.*)\\.py$" "system_\\1" name ${file})
     add_test(NAME ${name} COMMAND Python3::Interpreter -B -m unittest discover -v
              -s ${CMAKE_CURRENT_SOURCE_DIR} -p ${file})
     set_tests_properties(${name} PROPERTIES LABELS system TIMEOUT 300
-                         ENVIRONMENT "WEIR_BIN=${CMAKE_RUNTIME_OUTPUT_DIRECTORY};WEIR_SANITIZED=${WEIR_SANITIZE}")
+                         ENVIRONMENT "WEIR_BIN=${programs};WEIR_SANITIZED=${WEIR_SANITIZE}")
 endforeach()

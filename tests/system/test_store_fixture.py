@@ -1,7 +1,9 @@
 """A store that format version 1 wrote must always open whole.
 
 To write the fixture of a new version: test_store_fixture.py --make FOLDER
+To open such a folder in place of the fixture, name it in WEIR_STORE.
 """
+import os
 import shutil
 import sys
 from pathlib import Path
@@ -61,7 +63,8 @@ class Version1(harness.TestCase):
     def setUp(self):
         self.upstream = Server(self)
         self.broker = self.weir(configuration(self.upstream), start=False)
-        shutil.copytree(Path(__file__).with_name("store-v1"), self.broker.folder / "data")
+        store = os.environ.get("WEIR_STORE", Path(__file__).with_name("store-v1"))
+        shutil.copytree(store, self.broker.folder / "data")
         self.broker.start()
         self.assertNotRegex(self.broker.log(), "(warning|error): store")
 

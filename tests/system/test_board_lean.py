@@ -1,0 +1,32 @@
+"""What the lean wolfSSL is for."""
+import harness
+from gateway import crowd, report
+from harness import certificate, codec, tls_context
+from traffic import subscriber
+
+CLIENTS = 1000
+
+
+class Lean(harness.TestCase):
+    def test_eight_megabytes_serve_1000_clients_with_tls(self):
+        tls = {"cert": certificate("server.crt"), "key": certificate("server.key")}
+        weir = self.weir({"memory": "8MB",
+                          "listeners": [{"url": "mqtts://127.0.0.1:{port}", "tls": tls}]})
+        context = tls_context()
+        desk = subscriber(weir, "site/#", tls=context)
+        sensors = crowd(weir, CLIENTS, tls=context)
+
+        for number, sensor in enumerate(sensors):
+            sensor.send_publish(f"site/{number}", str(number), qos=1)
+        self.assertEqual(sorted(int(message.payload) for message in desk.messages(CLIENTS)),
+                         list(range(CLIENTS)))
+        for number, sensor in enumerate(sensors):
+            self.assertEqual(sensor.expect(codec.PUBACK).reason, 0)
+            desk.publish(f"command/{number}", str(number))
+            self.assertEqual(int(sensor.message().payload), number)
+        self.assertNotRegex(weir.log(), "(warning|error): .*memory")
+        report(f"{CLIENTS} TLS clients", weir)
+
+
+if __name__ == "__main__":
+    harness.main()
