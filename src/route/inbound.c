@@ -183,6 +183,8 @@ static uint8_t route(struct router *router, struct session *session, const struc
     origin.session = session;
     origin.barred = flow && flow->carrier ? flow->carrier->queue : NULL;
     origin.receipt_count = 0;
+    origin.divert = NULL;
+    origin.cause = NULL;
     char record[RECEIVED_RECORD_BYTES_MAX];
     if (message->qos == 2 && session->is_durable) {
         struct writer writer = {record, 0};
