@@ -80,7 +80,9 @@ static int find_cause(const struct tls *tls)
     if (!tls->context->psks || !tls->context->is_server || wolfSSL_is_init_finished(tls->session))
         return error;
     /* With no key it looks for a certificate of its own; with the wrong one it cannot decrypt. */
-    return error == BUFFER_ERROR ? PSK_KEY_ERROR : error == VERIFY_MAC_ERROR ? BAD_BINDER : error;
+    if (error == BUFFER_ERROR || error == NO_CERT_ERROR)
+        return PSK_KEY_ERROR;
+    return error == VERIFY_MAC_ERROR ? BAD_BINDER : error;
 }
 
 weir_status tls_fail(struct layers *layers, size_t shortages_before)

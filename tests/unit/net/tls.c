@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "net/layers.h"
+#include "net/tls.h"
 #include "rig.h"
 
 enum {
@@ -260,11 +261,19 @@ static void a_handshake_without_memory_says_so_and_recovers(void)
     struct config_url url = listen_with((struct config_tls){IDENTITY("server")});
     struct end *client = rig_dial(url, (struct config_tls){TRUSTING});
     link_close(&rig.loop, &client->link);
-    void *ballast = heap_alloc(rig.loop.heap, HEAP_STORE, MEMORY_BYTES - 700 * 1024);
-    REQUIRE(ballast);
-    end_await_failure(rig_start(client), "");
+    end_await_failure(rig.accepted, "closed");
+    rig.accepted = NULL;
+    rig_start(client);
+    RUN_UNTIL(rig.accepted && gate_is_asked(&rig.accepted->link.layers->ticket));
+
+    /* Leaves room for an idle session, but not for its handshake. */
+    struct arena ballast = {.heap = rig.loop.heap, .use = HEAP_STORE};
+    while (heap_room_bytes(rig.loop.heap) > TLS_SESSION_BYTES - TLS_RECORD_BYTES &&
+           arena_alloc(&ballast, 512))
+        continue;
     end_await_failure(rig.accepted, "TLS: out of memory");
-    heap_free(rig.loop.heap, ballast);
+    arena_release(&ballast);
+    end_await_failure(client, "");
     rig_start(client);
     RUN_UNTIL(client->is_ready || client->has_ended);
     check_conversation(client, rig.accepted);
@@ -281,7 +290,7 @@ static size_t count_holders(void)
 
 static void stalled_handshakes_are_bounded_and_make_way(void)
 {
-    rig_open(MEMORY_BYTES);
+    rig_open((size_t)TLS_HANDSHAKE_BYTES * 24); /* an eighth of which is three places */
     struct config_url url = listen_with((struct config_tls){IDENTITY("server")});
     struct end *client = rig_dial(url, (struct config_tls){TRUSTING});
     struct end *server = rig.accepted;
