@@ -55,7 +55,10 @@ void greeting_send(struct bridge *bridge)
             connect.username = SPAN("");
         struct writer writer = {0};
         connect_write(&writer, &connect);
-        writer = channel_writer(hub, &bridge->channel, writer.size, 0);
+        /* An identifier that a crash took would leave its session upstream for ever. */
+        bool awaits_store = bridge->upstream == 0 && store_failures(hub->store) == 0;
+        writer = channel_writer(hub, &bridge->channel, writer.size,
+                                awaits_store ? store_commit(hub->store) : 0);
         connect_write(&writer, &connect);
     }
     arena_release(&arena);
