@@ -1,9 +1,11 @@
 /* The system's part, where Linux can do better than POSIX. */
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <link.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
+#include <stdio.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -33,6 +35,20 @@ int system_socket(int family)
 int system_accept(int listener)
 {
     return accept4(listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+}
+
+int system_shorten(const char *path, char *to, size_t size)
+{
+    char folder_path[PATH_MAX];
+    const char *name = strrchr(path, '/');
+    if (!name || name - path >= PATH_MAX)
+        return -1;
+    *span_copy(folder_path, (span){path, (size_t)(name - path)}) = '\0';
+    int folder = open(folder_path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    if (folder < 0 || (size_t)snprintf(to, size, "/proc/self/fd/%d%s", folder, name) < size)
+        return folder;
+    close(folder);
+    return -1;
 }
 
 /* Unlike posix_fallocate, this never falls back on writing the zeros. */

@@ -30,6 +30,15 @@ int system_accept(int listener)
     return prepare(accept(listener, NULL, NULL));
 }
 
+/* POSIX gives a descriptor no path. */
+int system_shorten(const char *path, char *to, size_t size)
+{
+    (void)path;
+    (void)to;
+    (void)size;
+    return -1;
+}
+
 /* Does nothing, as the contract allows: posix_fallocate may write the zeros, and wear the flash. */
 int system_allocate(int file, uint64_t size_bytes)
 {

@@ -22,6 +22,7 @@ struct endpoint {
         struct sockaddr_un local;
     };
     socklen_t size;
+    int folder; /* that a shortened path needs kept open; else -1 */
 };
 
 void posix_read_address(const struct sockaddr *from, weir_address *to)
@@ -43,6 +44,7 @@ static weir_status open_socket(const weir_address *from, struct endpoint *to, we
 {
     *socket = WEIR_NO_HANDLE;
     memset(to, 0, sizeof *to);
+    to->folder = -1;
     if (from->family == WEIR_IPV4) {
         to->size = sizeof to->ipv4;
         to->ipv4.sin_family = AF_INET;
@@ -53,12 +55,14 @@ static weir_status open_socket(const weir_address *from, struct endpoint *to, we
         to->ipv6.sin6_family = AF_INET6;
         to->ipv6.sin6_port = htons(from->port);
         memcpy(&to->ipv6.sin6_addr, from->ip, sizeof to->ipv6.sin6_addr);
-    } else if (strlen(from->path) < sizeof to->local.sun_path) {
+    } else {
+        char *path = to->local.sun_path;
         to->size = sizeof to->local;
         to->local.sun_family = AF_UNIX;
-        span_copy(to->local.sun_path, span_of(from->path));
-    } else {
-        return WEIR_LIMIT;
+        if (strlen(from->path) < sizeof to->local.sun_path)
+            span_copy(path, span_of(from->path));
+        else if ((to->folder = system_shorten(from->path, path, sizeof to->local.sun_path)) < 0)
+            return WEIR_LIMIT;
     }
     *socket = system_socket(to->any.sa_family);
     return posix_outcome(*socket);
@@ -81,6 +85,8 @@ static weir_status start_connecting(weir_port *port, const weir_address *address
     weir_status status = open_socket(address, &to, socket);
     if (status == WEIR_OK && connect(*socket, &to.any, to.size) != 0 && errno != EINPROGRESS)
         status = errno == EAGAIN ? WEIR_IN_USE : posix_status(errno); /* a full Unix backlog */
+    if (to.folder >= 0)
+        close(to.folder);
     return keep_unless_failed(socket, status);
 }
 
@@ -123,7 +129,8 @@ static weir_status listen_unix(struct posix *posix, int listener, const struct e
         unlink(address->path);
         return status;
     }
-    posix->unix_listeners[posix->unix_listener_count++] = listener;
+    posix->unix_listeners[posix->unix_listener_count++] =
+        (struct unix_listener){listener, at->folder, address->is_private};
     return WEIR_OK;
 }
 
@@ -146,7 +153,17 @@ static weir_status start_listening(weir_port *port, const weir_address *address,
     if (status == WEIR_OK)
         status = address->family == WEIR_UNIX ? listen_unix(posix_of(port), *listener, &at, address)
                                               : listen_tcp(*listener, &at);
+    keep_unless_failed(&at.folder, status);
     return keep_unless_failed(listener, status);
+}
+
+static struct unix_listener *find_unix_listener(struct posix *posix, weir_handle socket)
+{
+    for (size_t i = 0; i < posix->unix_listener_count; i++) {
+        if (posix->unix_listeners[i].socket == socket)
+            return &posix->unix_listeners[i];
+    }
+    return NULL;
 }
 
 static weir_status accept_socket(weir_port *port, weir_handle listener, weir_handle *socket)
@@ -156,7 +173,9 @@ static weir_status accept_socket(weir_port *port, weir_handle listener, weir_han
         return errno == ECONNABORTED || errno == EPROTO ? WEIR_AGAIN : posix_status(errno);
     /* The system gives the lowest free number, so a high one means that few are left. */
     int limit = posix_of(port)->descriptor_limit;
-    bool is_spare = *socket >= limit - MIN(SPARE_DESCRIPTORS, limit / 4);
+    const struct unix_listener *own = find_unix_listener(posix_of(port), listener);
+    int divisor = own && own->is_private ? 2 : 1; /* the owner may have half of the spare ones */
+    bool is_spare = *socket >= limit - MIN(SPARE_DESCRIPTORS, limit / 4) / divisor;
     return keep_unless_failed(socket, is_spare ? WEIR_NO_DESCRIPTORS : WEIR_OK);
 }
 
@@ -211,13 +230,14 @@ static weir_status watch_socket(weir_port *port, weir_handle socket, unsigned be
 static void close_socket(weir_port *port, weir_handle socket)
 {
     struct posix *posix = posix_of(port);
-    for (size_t i = 0; i < posix->unix_listener_count; i++) {
-        if (posix->unix_listeners[i] != socket)
-            continue;
+    struct unix_listener *listener = find_unix_listener(posix, socket);
+    if (listener) {
         struct endpoint at = {.size = sizeof at.local};
         if (getsockname(socket, &at.any, &at.size) == 0)
             unlink(at.local.sun_path);
-        posix->unix_listeners[i] = posix->unix_listeners[--posix->unix_listener_count];
+        if (listener->folder >= 0)
+            close(listener->folder);
+        *listener = posix->unix_listeners[--posix->unix_listener_count];
     }
     poller_forget(posix->poller, socket);
     close(socket);

@@ -41,7 +41,11 @@ struct posix {
     int descriptor_limit;
     unsigned long lost_lines;
     size_t unix_listener_count;
-    int unix_listeners[UNIX_LISTENERS_MAX];
+    struct unix_listener {
+        int socket;
+        int folder; /* through which a long path is spelt; else -1 */
+        bool is_private;
+    } unix_listeners[UNIX_LISTENERS_MAX];
 };
 
 static inline struct posix *posix_of(weir_port *port)

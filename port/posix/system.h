@@ -21,6 +21,8 @@ void poller_wake(struct poller *);
  * delay and uses keepalive. */
 int system_socket(int family);
 int system_accept(int listener);
+/* Spells a long path briefly, through a descriptor for its folder, which it returns; or -1. */
+int system_shorten(const char *path, char *to, size_t size);
 
 int system_allocate(int file, uint64_t size_bytes);
 int system_lock(int file);

@@ -7,6 +7,7 @@
 #ifndef ADMIN_ADMIN_H
 #define ADMIN_ADMIN_H
 
+#include "admin/metrics.h"
 #include "bridge/bridge.h"
 #include "server/server.h"
 
@@ -31,20 +32,25 @@ struct admin_call {
 /* Set the first four; leave the rest zero. */
 struct admin {
     struct server *server;
-    struct bridges *bridges;
+    const struct bridges *bridges; /* set again at each reload */
     weir_status (*reload)(void *context, weir_fault *);
     void *context;
 
     uint64_t started_ms;
     struct list waiting; /* calls */
     struct control *control;
-    struct timer refresh; /* of $SYS */
+    struct metrics metrics;
+    /* Where the last page of a queue's messages ended. It only saves searching. */
+    struct cursor cursor;
+    uint64_t cursor_backlog_id;
 };
 
 /* Opens the control socket. If it cannot, the log says so and the broker does without. */
 void admin_start(struct admin *);
 /* Call when the store has made progress. */
 void admin_continue(struct admin *);
+/* Call after a reload, which may have given $SYS a queue or a divert. */
+void admin_review(struct admin *);
 /* Closes the socket and its connections. Does nothing if it has not started, or has stopped. */
 void admin_stop(struct admin *);
 

@@ -38,7 +38,14 @@ static weir_status replay(void *context, const struct record *record)
 
 static void note_progress(void *context)
 {
-    channels_continue(hub_in(context));
+    weir_broker *broker = context;
+    channels_continue(hub_in(broker));
+    admin_continue(&broker->admin);
+}
+
+static weir_status reload(void *broker, weir_fault *fault)
+{
+    return weir_reload(broker, fault);
 }
 
 weir_status broker_conclude(weir_broker *broker, weir_status status, weir_fault *fault)
@@ -51,6 +58,7 @@ weir_status broker_conclude(weir_broker *broker, weir_status status, weir_fault 
         return status;
     struct hub *hub = hub_in(broker);
     loop_cancel(&hub->loop, &broker->sweep);
+    admin_stop(&broker->admin);
     server_release(&broker->server);
     setup_release(broker, broker->setup);
     router_release(&broker->server.router);
@@ -76,6 +84,7 @@ weir_status broker_configure(weir_port *port, const weir_options *options, void 
     loop_init(&hub->loop, port, heap, options->log_level);
     broker->options = *options;
     broker->sweep.expire = setup_sweep;
+    broker->admin = (struct admin){.server = &broker->server, .reload = reload, .context = broker};
     server_init(&broker->server);
     weir_status status = setup_load(broker, &broker->setup, fault);
     if (status == WEIR_OK)
@@ -174,6 +183,7 @@ weir_status weir_start(weir_port *port, const weir_options *options, void *regio
     server_start(&broker->server);
     log_start(hub);
     bridges_start(&broker->setup->bridges);
+    admin_start(&broker->admin);
     log_info(&hub->loop, "ready");
     *started = broker;
     return WEIR_OK;
@@ -202,6 +212,7 @@ void weir_stop(weir_broker *broker)
         return;
     broker->stage = BROKER_PARTING;
     log_info(&hub_in(broker)->loop, "stopping");
+    admin_stop(&broker->admin);
     server_stop(&broker->server);
     bridges_stop(&broker->setup->bridges);
 }

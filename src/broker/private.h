@@ -2,6 +2,7 @@
 #ifndef BROKER_PRIVATE_H
 #define BROKER_PRIVATE_H
 
+#include "admin/admin.h"
 #include "bridge/bridge.h"
 #include "server/server.h"
 #include "weir/broker.h"
@@ -28,6 +29,7 @@ struct weir_broker {
     struct server server;
     weir_options options;
     struct setup *setup;
+    struct admin admin;
     struct timer sweep;
     enum {
         BROKER_SERVING,

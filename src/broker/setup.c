@@ -41,6 +41,7 @@ void setup_adopt(weir_broker *broker, struct setup *setup, struct setup *old)
     if (old)
         bridges_part(&old->bridges);
     broker->setup = setup;
+    broker->admin.bridges = &setup->bridges;
     router->hub.config = setup->config;
     router->hub.acl = setup->acl;
     router->rules = setup->rules;
@@ -136,6 +137,7 @@ static void replace(weir_broker *broker, struct setup *setup)
         log_error(loop, "a bridge has no memory to start in; reload again when there is some");
     bridges_start(&setup->bridges);
     repeats_start(&broker->server.router.repeats);
+    admin_review(&broker->admin);
     loop_after(loop, &broker->sweep, 1); /* once what has just been closed has gone */
     for (size_t i = 0; i < setup->config.warnings.count; i++)
         log_warning(loop, "%s", setup->config.warnings.items[i]);

@@ -1,0 +1,161 @@
+/* The control socket. Only the broker's owner can connect to it, and a connection carries one line
+ * each way: a request, and its answer. */
+#include "admin/job.h"
+
+enum {
+    INPUT_FIRST_BYTES = 512,
+    PATIENCE_MS = 60000,
+};
+
+struct control {
+    struct admin *admin;
+    struct listener *listener;
+    struct list callers;
+    struct config_listener config;
+    char path[]; /* a copy, as the configuration's goes at a reload */
+};
+
+struct caller {
+    struct admin *admin;
+    struct list node;
+    struct link link;
+    struct timer patience;
+    struct admin_call call;
+    char *input;
+    size_t input_bytes;
+    size_t capacity_bytes;
+    bool is_answered;
+};
+
+static struct loop *loop_in(struct admin *admin)
+{
+    return &admin->server->router.hub.loop;
+}
+
+static void dismiss(struct caller *caller)
+{
+    struct loop *loop = loop_in(caller->admin);
+    list_remove(&caller->node);
+    loop_cancel(loop, &caller->patience);
+    link_close(loop, &caller->link);
+    admin_release(caller->admin, &caller->call);
+    heap_free(loop->heap, caller->input);
+    heap_free(loop->heap, caller);
+}
+
+static void lose_patience(struct loop *loop, struct timer *timer)
+{
+    (void)loop;
+    dismiss(OWNER_OF(timer, struct caller, patience));
+}
+
+static void send_answer(struct admin_call *call)
+{
+    struct caller *caller = OWNER_OF(call, struct caller, call);
+    struct loop *loop = loop_in(caller->admin);
+    weir_status status = WEIR_OK;
+    caller->is_answered = true;
+    for (const struct chunk *chunk; status == WEIR_OK && (chunk = chain_first(&call->text));) {
+        size_t moved = 0;
+        const span part = {chunk->bytes + chunk->start, chunk->end - chunk->start};
+        status = link_write(loop, &caller->link, &part, 1, &moved);
+        chain_consume(&call->text, loop->heap, status == WEIR_OK ? moved : 0);
+    }
+    if (status != WEIR_AGAIN || link_want(loop, &caller->link, WEIR_WRITABLE) != WEIR_OK)
+        dismiss(caller);
+}
+
+static bool make_room(struct heap *heap, struct caller *caller)
+{
+    if (caller->input_bytes < caller->capacity_bytes)
+        return true;
+    caller->capacity_bytes =
+        MIN(2 * caller->capacity_bytes + INPUT_FIRST_BYTES, ADMIN_REQUEST_BYTES_MAX + 1);
+    char *input = heap_alloc_urgent(heap, HEAP_INPUT, caller->capacity_bytes);
+    if (input)
+        span_copy(input, (span){caller->input, caller->input_bytes});
+    heap_free(heap, caller->input);
+    caller->input = input;
+    return input != NULL;
+}
+
+static void serve(struct loop *loop, struct watcher *watcher, unsigned events)
+{
+    (void)events;
+    struct caller *caller = OWNER_OF(watcher, struct caller, link.watcher);
+    if (caller->is_answered) {
+        send_answer(&caller->call);
+        return;
+    }
+    size_t moved = 0;
+    weir_status status = WEIR_NO_MEMORY;
+    if (make_room(loop->heap, caller))
+        status = link_read(loop, &caller->link, caller->input + caller->input_bytes,
+                           caller->capacity_bytes - caller->input_bytes, &moved);
+    if (status != WEIR_OK) {
+        if (status != WEIR_AGAIN)
+            dismiss(caller);
+        return;
+    }
+    bool is_whole = memchr(caller->input + caller->input_bytes, '\n', moved) != NULL;
+    caller->input_bytes += moved;
+    if (is_whole || caller->input_bytes > ADMIN_REQUEST_BYTES_MAX) {
+        link_want(loop, &caller->link, 0);
+        admin_run(caller->admin, &caller->call, (span){caller->input, caller->input_bytes});
+    }
+}
+
+static struct link *admit(void *context, const struct config_listener *listener)
+{
+    (void)listener;
+    struct control *control = context;
+    struct loop *loop = loop_in(control->admin);
+    struct caller *caller = heap_alloc_urgent(loop->heap, HEAP_CONNECTION, sizeof *caller);
+    if (!caller)
+        return NULL;
+    *caller = (struct caller){.admin = control->admin,
+                              .link.watcher.ready = serve,
+                              .patience.expire = lose_patience,
+                              .call = {.answered = send_answer, .may_change = true}};
+    list_append(&control->callers, &caller->node);
+    loop_after(loop, &caller->patience, PATIENCE_MS);
+    return &caller->link;
+}
+
+void control_open(struct admin *admin)
+{
+    struct loop *loop = loop_in(admin);
+    span path = span_of(admin->server->router.hub.config.control_socket);
+    if (path.size == 0)
+        return;
+    weir_fault fault = {"memory is full"};
+    struct control *control = admin->control =
+        heap_alloc_zeroed(loop->heap, HEAP_CONFIG, sizeof *control + path.size + 1);
+    if (control) {
+        span_copy(control->path, path);
+        list_init(&control->callers);
+        control->admin = admin;
+        control->config.url.text = "the control socket";
+        control->config.address =
+            (weir_address){.family = WEIR_UNIX, .path = control->path, .is_private = true};
+        if (listener_create(loop, &control->config, admit, control, &control->listener, &fault) ==
+                WEIR_OK &&
+            listener_open(control->listener, &fault) == WEIR_OK)
+            return;
+    }
+    log_warning(loop, "%s; weirctl needs another \"control_socket\" than %s", fault.text,
+                path.data);
+    control_close(admin);
+}
+
+void control_close(struct admin *admin)
+{
+    struct control *control = admin->control;
+    if (!control)
+        return;
+    LIST_EACH (node, &control->callers)
+        dismiss(OWNER_OF(node, struct caller, node));
+    listener_destroy(control->listener);
+    heap_free(loop_in(admin)->heap, control);
+    admin->control = NULL;
+}
