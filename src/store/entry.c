@@ -137,7 +137,8 @@ bool entries_flush(struct store *store)
     store->is_rewriting_stuck = false;
     while ((oldest = first_of(&store->placed)) && oldest->segment <= stale &&
            store->tail.size_bytes < limit_bytes && !store->is_rewriting_stuck)
-        store->is_rewriting_stuck = !append(store, oldest);
+        store->is_rewriting_stuck =
+            !tail_has_room(store, oldest->size_bytes) || !append(store, oldest);
 
     oldest = first_of(&store->placed);
     uint32_t before = store->replay_from;

@@ -126,10 +126,9 @@ static size_t choose(struct store *store, uint32_t *first)
 /* How many of a run a full disk has room to copy. Trying more would only wear it. */
 static size_t trim_to_room(struct store *store, uint32_t first, size_t count)
 {
-    uint64_t free_bytes = 0;
-    if (!store->spare.has_failed ||
-        store->files->free_space(store->files, store->options.folder, &free_bytes) != WEIR_OK)
+    if (!store->spare.has_failed)
         return count;
+    uint64_t free_bytes = store_free_bytes(store);
     uint64_t needed_bytes = 0;
     for (uint32_t i = 0; i < count; i++) {
         const struct segment *segment = segment_at(store, first + i);

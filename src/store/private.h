@@ -143,6 +143,7 @@ struct store {
     struct sorted segments;
     uint32_t last_edition;
     uint64_t used_bytes;
+    uint32_t largest_bytes; /* that any segment has had in this run */
     struct tail tail;
     struct committer committer;
     struct spare spare;
@@ -171,6 +172,11 @@ struct store {
 void store_submit(struct store *, weir_lane, weir_job *);
 void store_path(const struct store *, struct segment_name, const char *suffix,
                 char path[PATH_BYTES]);
+
+/* What the disk has free; UINT64_MAX if it will not say. */
+uint64_t store_free_bytes(const struct store *);
+/* What is used, and what upkeep may add before it has freed any. */
+uint64_t store_claimed_bytes(const struct store *);
 
 /* segment.c: the table of segments */
 static inline struct segment *segment_at(const struct store *store, uint32_t index)
@@ -210,6 +216,8 @@ static inline uint64_t position_of(uint32_t segment, uint32_t offset)
 }
 /* Room for the store's own records, in the active segment. */
 bool tail_reserve(struct store *, size_t size_bytes);
+/* Whether the disk has room for this many more bytes of the log. */
+bool tail_has_room(const struct store *, size_t size_bytes);
 /* Moves to the next segment if this one is full and the next is ready. */
 void tail_roll_if_due(struct store *, size_t coming_bytes);
 /* Appends the preamble if the active segment is empty, and then a checkpoint. */

@@ -27,6 +27,7 @@ void segment_drop(struct store *store, struct segment *segment)
 void segment_set_end(struct store *store, struct segment *segment, uint32_t end)
 {
     store->used_bytes = store->used_bytes - segment->end + end;
+    store->largest_bytes = MAX(store->largest_bytes, end);
     segment->end = end;
 }
 

@@ -4,7 +4,8 @@
 #include "store/private.h"
 
 enum {
-    RETRY_MS = 1000
+    RETRY_MS = 1000,
+    UNRESERVED_SEGMENTS = 3, /* the active one, this, and one for draining */
 };
 
 static void discard(struct store *store)
@@ -16,6 +17,20 @@ static void discard(struct store *store)
         store->files->close(store->files, file->handle);
     file->handle = WEIR_NO_HANDLE;
     store->files->remove(store->files, path);
+}
+
+/* Where room cannot be set aside, the disk counts as full while a little is still free. */
+static weir_status reserve(struct store *store, weir_handle file)
+{
+    weir_files *files = store->files;
+    uint64_t size_bytes = 0;
+    weir_status status = files->allocate(files, file, store->segment_bytes);
+    if (status == WEIR_OK)
+        status = files->size(files, file, &size_bytes);
+    if (status != WEIR_OK || size_bytes >= store->segment_bytes)
+        return status;
+    return store_free_bytes(store) / store->segment_bytes < UNRESERVED_SEGMENTS ? WEIR_NO_SPACE
+                                                                                : WEIR_OK;
 }
 
 static void run_job(weir_job *job)
@@ -32,7 +47,7 @@ static void run_job(weir_job *job)
         spare->file.handle = WEIR_NO_HANDLE;
         return;
     }
-    spare->status = files->allocate(files, spare->file.handle, store->segment_bytes);
+    spare->status = reserve(store, spare->file.handle);
     spare->file.is_bare = spare->status == WEIR_NO_SPACE;
     if (spare->file.is_bare)
         spare->status = files->truncate(files, spare->file.handle, 0);

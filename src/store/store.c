@@ -168,10 +168,25 @@ uint64_t store_used_bytes(const struct store *store)
     return store->used_bytes;
 }
 
+uint64_t store_free_bytes(const struct store *store)
+{
+    uint64_t free_bytes = 0;
+    weir_status status = store->files->free_space(store->files, store->options.folder, &free_bytes);
+    return status == WEIR_OK ? free_bytes : UINT64_MAX;
+}
+
+/* Entries are written again before their old records go. Large messages make a segment, and so a
+ * compaction's copy of it, larger than the one in hand. */
+uint64_t store_claimed_bytes(const struct store *store)
+{
+    return store->used_bytes + store->entry_bytes + store->largest_bytes -
+           MIN(store->largest_bytes, store->segment_bytes);
+}
+
 bool store_is_short(const struct store *store)
 {
     return store->spare.has_failed ||
-           store->used_bytes + store->segment_bytes > store_capacity_bytes(store);
+           store_claimed_bytes(store) + store->segment_bytes > store_capacity_bytes(store);
 }
 
 static bool is_reclaiming(const struct store *store)

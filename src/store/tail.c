@@ -145,12 +145,24 @@ void tail_roll_if_due(struct store *store, size_t coming_bytes)
         roll(store);
 }
 
+/* Nothing is rolled back, so bytes that the disk cannot take would stop all writing behind them,
+ * draining included. Past the room that is set aside, the disk is asked. */
+bool tail_has_room(const struct store *store, size_t size_bytes)
+{
+    const struct tail *tail = &store->tail;
+    uint32_t start = store->spare.is_ready ? CHECKPOINT_BYTES_MAX : tail->active->end;
+    return start + size_bytes <= store->segment_bytes / 4 * 3 ||
+           store_free_bytes(store) >=
+               (uint64_t)tail->size_bytes + size_bytes + store->segment_bytes;
+}
+
 weir_status store_would_admit(const struct store *store, size_t size_bytes)
 {
     if (store->committer.failures > 0)
         return WEIR_IO;
     /* With no spare to be had, half of this segment is kept for the records of draining. */
-    bool is_full = store->used_bytes + size_bytes > store_capacity_bytes(store) ||
+    bool is_full = store_claimed_bytes(store) + size_bytes > store_capacity_bytes(store) ||
+                   !tail_has_room(store, size_bytes) ||
                    (store->spare.has_failed &&
                     (store->tail.file.is_bare ||
                      store->tail.active->end + size_bytes > store->segment_bytes / 2));
