@@ -32,7 +32,7 @@ endif()
 foreach(script IN LISTS scripts)
     get_filename_component(file ${script} NAME)
     string(REGEX REPLACE "^test_(.*)\\.py$" "system_\\1" name ${file})
-    add_test(NAME ${name} COMMAND Python3::Interpreter -B -m unittest discover -v
+    add_test(NAME ${name} COMMAND ${Python3_EXECUTABLE} -B -m unittest discover -v
              -s ${CMAKE_CURRENT_SOURCE_DIR} -p ${file})
     set_tests_properties(${name} PROPERTIES LABELS system TIMEOUT 300
                          ENVIRONMENT "WEIR_BIN=${programs};WEIR_SANITIZED=${WEIR_SANITIZE}")
