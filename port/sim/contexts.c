@@ -19,6 +19,7 @@ static jmp_buf *place_of(const ucontext_t *context)
     return (jmp_buf *)&context->uc_mcontext;
 }
 
+// NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): the header's are reserved
 int getcontext(ucontext_t *context)
 {
     *context = (ucontext_t){0};
@@ -55,3 +56,4 @@ void makecontext(ucontext_t *context, void (*function)(void), int argument_count
         raise(SIGUSR2);
     sigaltstack(&(stack_t){.ss_flags = SS_DISABLE}, NULL);
 }
+// NOLINTEND(readability-inconsistent-declaration-parameter-name)
