@@ -1,11 +1,11 @@
 /* What a program needs before it has a broker: a region, and a place for the store. */
 #include "weir/posix.h"
 
-#include <sanitizer/asan_interface.h> /* its macros are empty in ordinary builds */
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 
+#include "base/poison.h"
 #include "posix/state.h"
 
 void *weir_posix_map(size_t size_bytes)

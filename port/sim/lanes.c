@@ -1,9 +1,9 @@
 /* Each lane is a coroutine, so that the loop, other lanes and a crash can come between any two of a
  * job's file operations. */
-#include <sanitizer/asan_interface.h>
 #include <stdlib.h>
 #include <ucontext.h>
 
+#include "base/poison.h"
 #include "sim/node.h"
 
 enum {

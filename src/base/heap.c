@@ -1,7 +1,8 @@
 #include "base/heap.h"
 
 #include <assert.h>
-#include <sanitizer/asan_interface.h> /* its macros are empty in ordinary builds */
+
+#include "base/poison.h"
 
 /* Under AddressSanitizer all but the bytes given out is poisoned, this file's headers included. */
 #define UNCHECKED __attribute__((no_sanitize_address))

@@ -1,9 +1,10 @@
 #include "rig.h"
 
-#include <sanitizer/asan_interface.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+
+#include "base/poison.h"
 
 #define CONFIG_PATH "/etc/weir.json"
 
