@@ -89,9 +89,9 @@ class Prometheus(harness.TestCase):
         client.drain()
         after = ask(weir, "status")["metrics"]
         size = len(codec.publish(4, "a", "12345", 0)) + 2
-        self.assertEqual([after[name] - before[name] for name in (
-            "bytes_received", "bytes_sent", "packets_received", "packets_sent", "received", "sent")],
-            [size, size, 2, 2, 1, 1])
+        for kind, growth in ("bytes_", size), ("packets_", 2), ("", 1):
+            for name in kind + "received", kind + "sent":
+                self.assertEqual(after[name] - before[name], growth, name)
 
     def test_the_text_is_well_formed_and_has_every_metric(self):
         name = 'odd "q" \\'

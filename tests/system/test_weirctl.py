@@ -206,8 +206,8 @@ class Overview(harness.TestCase):
         cloud.start()
         harness.wait_until(lambda: rows(weir, "bridges")["cloud"]["messages"] == 0)
         bridge = rows(weir, "bridges")["cloud"]
-        self.assertEqual((bridge["state"], bridge["guarantee"], bridge["sent"], bridge["oldest_ms"]),
-                         ("up", "once and only once", 3, None))
+        self.assertEqual([bridge[key] for key in ("state", "guarantee", "sent", "oldest_ms")],
+                         ["up", "once and only once", 3, None])
         routes = ask(weir, "routes")
         divert, = routes["diverts"]
         self.assertEqual((divert["to"], divert["feeds"]), (["up/#"], ["queue:cloud"]))
