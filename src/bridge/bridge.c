@@ -96,11 +96,11 @@ weir_status bridge_restore(struct bridge *bridge)
     if (!bridge->session)
         return WEIR_NO_MEMORY;
     bridge->session->flow->carrier = &bridge->carrier;
-    bridge->carrier.queue = config->queue == SIZE_MAX ? NULL : &hub->queues[config->queue];
     if (config->queue == SIZE_MAX)
         return WEIR_OK;
 
     struct group *set = &hub->queues[config->queue].sets[config->application_set];
+    bridge->carrier.set = set;
     const struct request request = {.text = set->name,
                                     .syntax = &config->syntax,
                                     .options = config->qos,

@@ -49,7 +49,7 @@ void bridges_part(struct bridges *bridges)
         struct bridge *bridge = bridges->places[i].bridge;
         if (bridge->session)
             subscriptions_free(bridge->hub, bridge->session);
-        bridge->carrier.queue = NULL;
+        bridge->carrier.set = NULL;
         if (bridge->stage == BRIDGE_DIALING)
             connection_close(bridge);
     }

@@ -66,8 +66,9 @@ static weir_status map_topic(struct bridge *bridge, struct message *message)
     if (!config->to)
         return WEIR_OK;
     struct captures captures = {0};
-    if (bridge->carrier.queue)
-        filter_matches(bridge->carrier.queue->config->intake.filter, message->topic, &captures);
+    if (bridge->carrier.set)
+        filter_matches(bridge->carrier.set->queue->config->intake.filter, message->topic,
+                       &captures);
     /* {now} is the time of its arrival, so that a resend has the same topic. */
     struct template_values values = {message->topic, &captures, message->client_id,
                                      message->username, message->timestamp_ms};
@@ -97,9 +98,7 @@ static weir_status dead_letter(struct bridge *bridge, const struct stored *store
 {
     weir_fault cause;
     fault_set(&cause, WEIR_REFUSED, "bridge %s: %s", bridge->config->name, why);
-    const struct backlog *from =
-        resent ? resent->backlog
-               : bridge->carrier.queue->sets[bridge->config->application_set].backlog;
+    const struct backlog *from = resent ? resent->backlog : bridge->carrier.set->backlog;
     weir_status status = queue_dead_letter(bridge->hub, from, &stored->message, cause.text);
     if (status != WEIR_OK)
         return status;

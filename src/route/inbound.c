@@ -181,7 +181,7 @@ static uint8_t route(struct router *router, struct session *session, const struc
     struct flow *flow = session->flow;
     struct origin origin;
     origin.session = session;
-    origin.barred = flow && flow->carrier ? flow->carrier->queue : NULL;
+    origin.barred = flow && flow->carrier ? flow->carrier->set : NULL;
     origin.receipt_count = 0;
     origin.divert = NULL;
     origin.cause = NULL;

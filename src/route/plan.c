@@ -57,8 +57,10 @@ bool plan_is_taken(struct plan *plan, const struct rule *rule)
 
 static void add_queue(struct plan *plan, struct queue *queue, span note)
 {
-    for (size_t i = 0; i < queue->set_count; i++)
-        add_target(plan, queue->sets[i].backlog, note);
+    for (size_t i = 0; i < queue->set_count; i++) {
+        if (&queue->sets[i] != plan->origin->barred || plan->copy->parent)
+            add_target(plan, queue->sets[i].backlog, note);
+    }
 }
 
 static void note_rules(void *context, void *value)
@@ -80,10 +82,9 @@ static bool plan_rules(struct plan *plan)
     bool is_taken = plan_diverts(plan);
     for (uint32_t i = 0; i < router->matches.count; i++) {
         const struct rule *rule = ((struct rule **)router->matches.items)[i];
-        bool is_barred = rule->queue == plan->origin->barred && !plan->copy->parent;
         if (is_taken && (rule->queue || !rule->divert->is_exclusive))
             plan_trace(plan, rule, "no: an exclusive divert took the message");
-        else if (rule->queue && !is_barred && plan_is_taken(plan, rule))
+        else if (rule->queue && plan_is_taken(plan, rule))
             add_queue(plan, rule->queue, SPAN(""));
     }
     return !is_taken;

@@ -1,5 +1,6 @@
 #include "route/repeats.h"
 
+#include <assert.h>
 #include <inttypes.h>
 #include <stdio.h>
 
@@ -102,8 +103,10 @@ static bool make_room(struct heap *heap, struct sender *sender)
     return true;
 }
 
+/* After make_room. */
 static void add_run(struct sender *sender, struct run run)
 {
+    assert(sender->runs);
     struct run *last = sender->count ? &sender->runs[sender->count - 1] : NULL;
     if (last && last->epoch == run.epoch && last->first + last->count == run.first) {
         last->count += run.count;

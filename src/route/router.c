@@ -16,11 +16,12 @@ static struct recipient *recipients_of(const struct router *router, const struct
     return (struct recipient *)router->recipients.items + copy->first_recipient;
 }
 
-/* The queue that this target is the first set of, or NULL. */
-static struct queue *queue_of(const struct target *target)
+/* The queue that this target is a set of, unless the one before it is too; else NULL. */
+static struct queue *queue_at(const struct target *targets, size_t at)
 {
-    const struct group *set = target->backlog->owner;
-    return set && set == set->queue->sets ? set->queue : NULL;
+    const struct group *set = targets[at].backlog->owner;
+    const struct group *before = set && at > 0 ? targets[at - 1].backlog->owner : NULL;
+    return set && !(before && before->queue == set->queue) ? set->queue : NULL;
 }
 
 /* Storing ------------------------------------------------------------------------------------- */
@@ -49,7 +50,7 @@ static void weigh_copy(struct plan *plan, struct copy *copy, struct demand *dema
     demand->records++;
     demand->grows = true;
     for (const struct target *target = targets; target < targets + copy->target_count; target++) {
-        struct queue *queue = queue_of(target);
+        struct queue *queue = queue_at(targets, (size_t)(target - targets));
         demand->is_promised |= target->backlog->is_durable;
         demand->session_bytes += target->backlog->owner ? 0 : copy->cost_bytes;
         if (queue) {
@@ -63,7 +64,7 @@ static void check_queues(struct plan *plan)
 {
     const struct vector *targets = &plan->router->targets;
     for (uint32_t i = 0; i < targets->count; i++) {
-        struct queue *queue = queue_of((struct target *)targets->items + i);
+        struct queue *queue = queue_at(targets->items, i);
         if (queue && queue->planned_count > 0 && !queue_has_room(&plan->router->hub, queue))
             plan_refuse(plan, REASON_QUOTA_EXCEEDED, "full queue", span_of(queue->config->name));
         if (queue)
@@ -87,8 +88,8 @@ static void append_copy(struct router *router, struct copy *copy, size_t *record
     copy->after = backlog_append(hub->store, copy->message, targets, copy->target_count,
                                  --*records_left == 0);
     for (uint32_t i = 0; i < copy->target_count; i++) {
-        if (queue_of(&targets[i]))
-            queue_received(hub, queue_of(&targets[i]), copy->message);
+        if (queue_at(targets, i))
+            queue_received(hub, queue_at(targets, i), copy->message);
     }
     if (copy->is_dead_letter)
         hub_drop(hub, COUNTER_DEAD_LETTERS, 1, "divert", span_of(copy->divert->divert->name));
@@ -154,7 +155,7 @@ static void enforce_limits(struct plan *plan, const struct demand *demand)
         if (copy->retained)
             retained_conclude(&router->hub, copy->retained);
         for (uint32_t i = 0; i < copy->target_count; i++) {
-            struct queue *queue = queue_of(&targets_of(router, copy)[i]);
+            struct queue *queue = queue_at(targets_of(router, copy), i);
             if (queue)
                 queue_trim(&router->hub, queue, (uint64_t)STARVED_DROP_FACTOR * copy->cost_bytes);
         }
@@ -222,6 +223,7 @@ static void deliver(struct plan *plan, const struct copy *copy, bool is_stored)
     struct hub *hub = &plan->router->hub;
     struct shared_packet packet;
     packet.form = 0;
+    packet.size = 0;
     const struct recipient *recipient = recipients_of(plan->router, copy);
     for (uint32_t i = 0; i < copy->recipient_count; i++, recipient++) {
         struct session *session = recipient->session;

@@ -50,7 +50,7 @@ struct receipt {
 /* Where a message came from. Zeroed, it is the broker's own. */
 struct origin {
     const struct session *session;
-    const struct queue *barred; /* so that a bridge does not send back what it brought */
+    const struct group *barred; /* so that a bridge does not send back what it brought */
     struct receipt receipts[2];
     size_t receipt_count;
     /* A dead letter goes back to this divert alone, and `*cause` is set if it still cannot pass. */

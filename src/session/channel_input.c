@@ -106,7 +106,7 @@ void channel_read(struct hub *hub, struct channel *channel)
         return;
     }
     span saved = saved_of(channel);
-    bool is_shared = saved.size <= hub->input_bytes / 2;
+    bool is_shared = !channel->input || saved.size <= hub->input_bytes / 2;
     size_t packet_bytes = 0;
     if (!is_shared && (frame_read(saved, &(struct frame){0}, &packet_bytes) != WEIR_OK ||
                        !make_room(hub, channel, packet_bytes)))

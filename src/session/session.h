@@ -9,7 +9,7 @@
 /* What a bridge adds to delivery. */
 struct carrier {
     const char *name;
-    const struct queue *queue; /* that it drains, if any */
+    const struct group *set; /* that it drains, if any */
     /* Whether another message may go now. If not, it calls delivery_wake when one may. */
     bool (*may_send)(struct carrier *);
     /* Fills in all but the identifier, using the hub's scratch. WEIR_CLOSED means that the message

@@ -55,6 +55,19 @@ class Topics(BridgeCase):
     def test_commands_come_down_from_mosquitto(self):
         self.bring_down(self.mosquitto())
 
+    def test_what_comes_down_reaches_every_set_but_the_bridges_own(self):
+        upstream = self.weir()
+        upstream.connect().publish("site/down", "0", qos=1, retain=True)
+        watcher = subscriber(upstream, "site/#")
+        watcher.message()
+        gateway = self.weir({
+            "queues": [{"name": "q", "topic": "site/#", "application_sets": ["cloud", "local"]}],
+            "bridges": [{"name": "up", "queue": "q/cloud", "url": upstream.url,
+                         "subscribe": "site/#"}]})
+        self.assertEqual(subscriber(gateway, "$queue/q/local").message().topic, "site/down")
+        gateway.connect().publish("site/up", "1", qos=1)
+        self.assertEqual(watcher.message().topic, "site/up")
+
     def test_commands_wait_upstream_while_the_gateway_is_down(self):
         upstream = self.weir()
         upstream.connect().publish("cmd/hello", "0", qos=1, retain=True)
