@@ -205,9 +205,8 @@ static bool create_with_policy(struct tls_context *context)
                                                 : wolfTLS_client_method());
     if (!wolfssl)
         return false;
-        /* No resumption: its cache is a megabyte outside the region, and would outlast revocation.
-         */
 #ifndef NO_SESSION_CACHE
+    /* No resumption: its cache is a megabyte outside the region, and would outlast revocation. */
     wolfSSL_CTX_set_session_cache_mode(wolfssl, WOLFSSL_SESS_CACHE_OFF);
     wolfSSL_CTX_set_session_cache_mode(wolfssl, WOLFSSL_SESS_CACHE_NO_INTERNAL);
 #endif
