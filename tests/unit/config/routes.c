@@ -31,7 +31,7 @@ static void reads_queues(void)
          "application_sets": ["x", "y"]},
         {"name": "b", "topic": "b", "application_sets": "x"}]}));
     const struct config_queue *queues = config->queues.items;
-    REQUIRE(config->queues.count == 2 && config->dead_letter_queue == SIZE_MAX);
+    REQUIRE(config->queues.count == 3 && config->dead_letter_queue == 2);
     CHECK_TEXT(queues[0].intake.except.items[0], "a/b");
     CU_ASSERT(queues[0].intake.selector && queues[0].drops_oldest && !queues[0].redelivery_wait_ms);
     CU_ASSERT(queues[0].max_size_bytes == 1 << 20 && queues[0].max_messages == 5);
