@@ -2,7 +2,7 @@
 import harness
 from harness import codec
 from traffic import (IS_SANITIZED, MB, load, numbers, publish_all, resident_bytes, subscriber,
-                     texts, topics)
+                     topics)
 
 BAD_FILTER, QUOTA_EXCEEDED = 0x8F, 0x97
 
