@@ -30,7 +30,10 @@ static bool send_subscribe(struct bridge *bridge, const struct config_remote_sub
     const struct listing listing = {.id = id, .items = {items.buffer, items.size}};
     struct writer writer = {0};
     listing_write(&writer, bridge->version, PACKET_SUBSCRIBE, &listing);
-    writer = channel_writer(hub, &bridge->channel, writer.size, 0);
+    /* A restart that did not know this session for its own would end it, with its messages. */
+    bool awaits_store = bridge->entry.is_touched && store_failures(hub->store) == 0;
+    writer = channel_writer(hub, &bridge->channel, writer.size,
+                            awaits_store ? store_commit(hub->store) : 0);
     listing_write(&writer, bridge->version, PACKET_SUBSCRIBE, &listing);
     return true;
 }
