@@ -10,13 +10,9 @@ from harness import codec
 from harness.client import PATIENCE_S
 
 
-def state_topic(bridge):
-    return f"$SYS/broker/connection/{bridge}/state"
-
-
 def wait_for_state(weir, bridge, state):
     client = weir.connect()
-    client.subscribe(state_topic(bridge))
+    client.subscribe(f"$SYS/broker/connection/{bridge}/state")
     while int(client.message().payload) != state:
         pass
     client.close()
@@ -54,7 +50,7 @@ class Relay(Server):
     def __init__(self, test, address, most_bytes):
         super().__init__(test)
         self.address, self.most_bytes = address, most_bytes
-        self.cuts = self.sent_bytes = 0
+        self.cuts = 0
         self._random = random.Random(1)
         thread = threading.Thread(target=self._serve, daemon=True)
         thread.start()
@@ -80,6 +76,5 @@ class Relay(Server):
             if not data:
                 return
             (far if source is near else near).sendall(data)
-            self.sent_bytes += len(data) if source is near else 0
             left -= len(data)
         self.cuts += 1

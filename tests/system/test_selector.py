@@ -93,7 +93,7 @@ class Selectors(harness.TestCase):
         client = subscriber(weir, "site/#", selector="payload > 30")
         for selector, expected in (("payload < 30", ["20"]), ("payload ==", ["20"]),
                                    (None, ["20", "35"])):
-            client.subscribe("site/#", properties={"user": {"selector": selector} if selector else {}})
+            client.subscribe("site/#", properties=selector and {"user": {"selector": selector}})
             self.publish_temperatures(weir, 20, 35)
             self.assertEqual(texts(client.drain()), expected)
 

@@ -14,7 +14,7 @@ class Syntaxes(harness.TestCase):
         self.broker = self.weir({"listeners": LISTENERS, **config})
 
     def heard(self, listener, filter_, published):
-        """Which of these topics, in the mqtt syntax, the filter hears; as its listener spells them."""
+        """Which of these mqtt topics the filter hears, as its listener spells them."""
         client = subscriber(self.broker, filter_, listener=listener, qos=0)
         publisher = self.broker.connect()
         for topic in published:
@@ -61,18 +61,20 @@ class Syntaxes(harness.TestCase):
         self.assertEqual(self.heard(FIORANO, "A.B.*", published), ["A.B.Z", "A.B.C.Z", "A.B.C"])
         self.assertEqual(self.heard(FIORANO, "A.*.Z", published), ["A.B.Z", "A.B.C.Z"])
         self.assertEqual(self.heard(QUERY, "?.!.Z", published), ["A.B.Z", "A.B.C.Z"])
-        self.assertEqual(self.broker.connect(listener=FIORANO).subscribe("A.").reasons, [BAD_FILTER])
+        client = self.broker.connect(listener=FIORANO)
+        self.assertEqual(client.subscribe("A.").reasons, [BAD_FILTER])
         self.assert_refused(FIORANO, "A.")
 
     def test_many_inner_wildcards_match_once_and_without_backtracking(self):
         self.start()
         filter_ = ".".join(["*", "a"] * 40 + ["z"])
         near_miss, match = "/".join("a" * 200), "/".join("a" * 199 + "z")
-        self.assertEqual(self.heard(FIORANO, filter_, [near_miss, match]), [match.replace("/", ".")])
+        expected = [match.replace("/", ".")]
+        self.assertEqual(self.heard(FIORANO, filter_, [near_miss, match]), expected)
         self.broker.connect().publish(match, "kept", qos=1, retain=True)
         self.broker.connect().publish(near_miss, "kept", qos=1, retain=True)
         client = subscriber(self.broker, filter_, listener=FIORANO)
-        self.assertEqual(topics([client.message(), *client.drain()]), [match.replace("/", ".")])
+        self.assertEqual(topics([client.message(), *client.drain()]), expected)
 
     def test_translation_loses_nothing(self):
         self.start()
