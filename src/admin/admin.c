@@ -52,7 +52,9 @@ static weir_status dispatch(struct job *job)
          command++) {
         if (!span_equal(span_of(command->name), name))
             continue;
-        if (command->changes && !job->call->may_change)
+        bool shows_messages = command->run == command_peek || command->run == command_explain;
+        if ((command->changes && !job->call->may_change) ||
+            (shows_messages && job->call->hides_messages))
             return fault_set(&job->fault, WEIR_DENIED, "only an administrator may do that");
         return command->run(job);
     }

@@ -19,7 +19,8 @@ enum {
 struct admin_call {
     /* Called once, perhaps from within admin_run. It may release and free the call. */
     void (*answered)(struct admin_call *);
-    bool may_change; /* else a command that changes anything is refused, with WEIR_DENIED */
+    bool may_change;     /* else a command that changes anything is refused, with WEIR_DENIED */
+    bool hides_messages; /* and so is one that shows messages, or what becomes of them */
 
     weir_status status;
     struct chain text; /* the answer, which is the caller's to consume; empty if memory ran out */

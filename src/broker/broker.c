@@ -58,6 +58,7 @@ weir_status broker_conclude(weir_broker *broker, weir_status status, weir_fault 
         return status;
     struct hub *hub = hub_in(broker);
     loop_cancel(&hub->loop, &broker->sweep);
+    console_destroy(broker->console);
     admin_stop(&broker->admin);
     server_release(&broker->server);
     setup_release(broker, broker->setup);
@@ -103,7 +104,7 @@ weir_status broker_assemble(weir_broker *broker, weir_fault *fault)
         status = setup_build(broker, broker->setup, fault);
     if (status == WEIR_OK)
         setup_adopt(broker, broker->setup, NULL);
-    return status;
+    return status == WEIR_OK ? console_create(&broker->admin, &broker->console, fault) : status;
 }
 
 uint64_t broker_store_limit_bytes(const struct config *config)
@@ -160,6 +161,8 @@ static void log_start(struct hub *hub)
                     (unsigned long long)config->sync_interval_ms);
     for (size_t i = 0; i < config->listeners.count; i++)
         log_info(loop, "listening on %s", config->listeners.items[i].url.text);
+    if (config->console.listener.url.text)
+        log_info(loop, "the console is at %s", config->console.listener.url.text);
 }
 
 weir_status weir_start(weir_port *port, const weir_options *options, void *region,
@@ -173,6 +176,8 @@ weir_status weir_start(weir_port *port, const weir_options *options, void *regio
         status = recover(broker, fault);
     if (status == WEIR_OK)
         status = doors_open(&broker->setup->doors, &broker->server, fault);
+    if (status == WEIR_OK)
+        status = console_open(broker->console, fault);
     if (status != WEIR_OK)
         return broker_conclude(broker, status, fault);
 
@@ -212,6 +217,7 @@ void weir_stop(weir_broker *broker)
         return;
     broker->stage = BROKER_PARTING;
     log_info(&hub_in(broker)->loop, "stopping");
+    console_stop(broker->console);
     admin_stop(&broker->admin);
     server_stop(&broker->server);
     bridges_stop(&broker->setup->bridges);

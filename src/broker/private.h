@@ -4,6 +4,7 @@
 
 #include "admin/admin.h"
 #include "bridge/bridge.h"
+#include "console/console.h"
 #include "server/server.h"
 #include "weir/broker.h"
 
@@ -30,6 +31,7 @@ struct weir_broker {
     weir_options options;
     struct setup *setup;
     struct admin admin;
+    struct console *console;
     struct timer sweep;
     enum {
         BROKER_SERVING,

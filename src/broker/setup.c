@@ -100,6 +100,7 @@ static const char *key_needing_restart(const struct config *old, const struct co
         {"max_disk", old->max_disk_bytes == config->max_disk_bytes},
         {"sync", old->sync_interval_ms == config->sync_interval_ms},
         {"max_packet_size", old->max_packet_bytes == config->max_packet_bytes},
+        {"console", console_is_unchanged(old, config)},
     };
     for (size_t i = 0; i < COUNT_OF(keys); i++) {
         if (!keys[i].is_same)
@@ -111,8 +112,6 @@ static const char *key_needing_restart(const struct config *old, const struct co
 /* All that can fail. The sockets come last, as only they are more than memory to put back. */
 static weir_status prepare(weir_broker *broker, struct setup **setup, weir_fault *fault)
 {
-    if (broker->stage != BROKER_SERVING)
-        return fault_set(fault, WEIR_CLOSED, "the broker is stopping");
     weir_status status = setup_load(broker, setup, fault);
     if (status != WEIR_OK)
         return status;
@@ -138,6 +137,7 @@ static void replace(weir_broker *broker, struct setup *setup)
     bridges_start(&setup->bridges);
     repeats_start(&broker->server.router.repeats);
     admin_review(&broker->admin);
+    console_forget_logins(broker->console);
     loop_after(loop, &broker->sweep, 1); /* once what has just been closed has gone */
     for (size_t i = 0; i < setup->config.warnings.count; i++)
         log_warning(loop, "%s", setup->config.warnings.items[i]);
@@ -148,6 +148,8 @@ weir_status weir_reload(weir_broker *broker, weir_fault *fault)
 {
     struct hub *hub = hub_in(broker);
     struct setup *setup = NULL;
+    if (broker->stage != BROKER_SERVING)
+        return fault_set(fault, WEIR_CLOSED, "the broker is stopping");
     fault->text[0] = '\0';
     heap_set_reserve(hub->loop.heap, RESERVE_BASE_BYTES);
     weir_status status = prepare(broker, &setup, fault);

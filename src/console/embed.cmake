@@ -1,0 +1,22 @@
+# cmake -DFOLDER=page -DOUTPUT=page.c -DGZIP=gzip -P embed.cmake: the page's files as C arrays.
+# Indentation and comments that have lines of their own are left out.
+set(code "#include \"console/private.h\"\n")
+foreach(kind html css js)
+    file(READ ${FOLDER}/page.${kind} text)
+    string(REGEX REPLACE "\n +" "\n" text "\n${text}")
+    string(REGEX REPLACE "\n(//|/\\*)[^\n]*" "" text "${text}")
+    string(REGEX REPLACE "\n+" "\n" text "${text}")
+    if(kind STREQUAL css)
+        string(REGEX REPLACE " ?([{}:;,])[ \n]" "\\1" text "${text}")
+    endif()
+    file(WRITE ${OUTPUT}.${kind} "${text}")
+    execute_process(COMMAND ${GZIP} -9nf ${OUTPUT}.${kind} RESULT_VARIABLE status)
+    if(NOT status EQUAL 0)
+        message(FATAL_ERROR "${GZIP} failed: ${status}")
+    endif()
+    file(READ ${OUTPUT}.${kind}.gz bytes HEX)
+    string(REGEX REPLACE "(..)" "0x\\1," bytes "${bytes}")
+    string(APPEND code "static const uint8_t ${kind}[] = {${bytes}};\n"
+           "const span console_page_${kind} = {(const char *)${kind}, sizeof ${kind}};\n")
+endforeach()
+file(WRITE ${OUTPUT} "${code}")

@@ -1,0 +1,190 @@
+/* Who may ask for what, and the answer. No cookie is set, so a browser holds nothing that another
+ * site could borrow. */
+#include <wolfssl/options.h>
+
+#include <wolfssl/wolfcrypt/coding.h>
+#include <wolfssl/wolfcrypt/sha512.h>
+
+#include "console/private.h"
+
+enum {
+    CREDENTIALS_BYTES = 1536
+};
+
+#define NEEDS_LOGIN "401 Log in as an administrator"
+#define WRONG_LOGIN "401 Wrong password, or not an administrator"
+
+static bool asks_for(const struct visit *visit, const char *method_and_path)
+{
+    span line = http_first_line(&visit->head);
+    span wanted = span_of(method_and_path);
+    return span_starts_with(line, wanted) && line.size > wanted.size &&
+           strchr(" ?", line.data[wanted.size]);
+}
+
+/* Other sites --------------------------------------------------------------------------------- */
+
+/* Another site can point its own name at this address (DNS rebinding), but cannot make a browser
+ * ask for a numeric host, nor pass this console's certificate for its own. */
+static bool is_own_host(const struct console *console, span host)
+{
+    if (console->config.url.is_tls || span_starts_with(host, SPAN("[")))
+        return true;
+    span name = span_cut(&host, ':');
+    bool is_own = name.size > 0;
+    for (size_t i = 0; i < name.size; i++)
+        is_own &= name.data[i] == '.' || (name.data[i] >= '0' && name.data[i] <= '9');
+    const struct config_names *hosts = &console->hub->config.console.hosts;
+    for (size_t i = 0; i < hosts->count; i++)
+        is_own |= http_same(name, span_of(hosts->items[i]));
+    return is_own || http_same(name, SPAN("localhost"));
+}
+
+static const char *check_site(const struct visit *visit)
+{
+    span host = http_field(&visit->head, "Host");
+    span origin = http_field(&visit->head, "Origin");
+    if (!is_own_host(visit->console, host))
+        return "421 This name is not in console.hosts";
+    span authority = origin;
+    span_cut(&authority, '/');
+    span_cut(&authority, '/');
+    return origin.data && !http_same(authority, host) ? "403 Another site" : NULL;
+}
+
+/* Answers ------------------------------------------------------------------------------------- */
+
+static void take_answer(struct admin_call *call)
+{
+    struct visit *visit = OWNER_OF(call, struct visit, call);
+    const char *status = call->status == WEIR_OK ? "200 OK" : "400 Bad Request";
+    if (call->status == WEIR_DENIED && !call->may_change)
+        status = NEEDS_LOGIN;
+    if (!call->text.last)
+        visit_refuse(visit, "503 Out of memory");
+    else
+        visit_reply(visit, status,
+                    asks_for(visit, "POST /api") ? "application/json" : "text/plain; version=0.0.4",
+                    "", SPAN(""));
+}
+
+static void answer(struct visit *visit, bool is_administrator)
+{
+    struct admin *admin = visit->console->admin;
+    const struct config *config = &visit->console->hub->config;
+    visit->call = (struct admin_call){.answered = take_answer,
+                                      .may_change = is_administrator,
+                                      .hides_messages = !is_administrator &&
+                                                        (config->password_file || config->has_acl)};
+    if (!is_administrator && !config->console.is_local)
+        visit_refuse(visit, NEEDS_LOGIN);
+    else if (asks_for(visit, "POST /api"))
+        admin_run(admin, &visit->call, (span){visit->body, visit->body_bytes});
+    else
+        admin_write_metrics(admin, &visit->call);
+}
+
+/* Logins -------------------------------------------------------------------------------------- */
+
+static uint8_t *place_of_proof(const struct visit *visit)
+{
+    return visit->console->proofs[visit->proof[0] % PROOFS_MAX];
+}
+
+static bool make_proof(struct visit *visit, span credentials)
+{
+    const uint64_t *salt = &visit->console->hub->loop.hash_seed;
+    byte digest[WC_SHA512_DIGEST_SIZE];
+    wc_Sha512 state;
+    bool is_made =
+        wc_InitSha512(&state) == 0 &&
+        wc_Sha512Update(&state, (const byte *)salt, sizeof *salt) == 0 &&
+        wc_Sha512Update(&state, (const byte *)credentials.data, (word32)credentials.size) == 0 &&
+        wc_Sha512Final(&state, digest) == 0;
+    wc_Sha512Free(&state);
+    if (is_made)
+        memcpy(visit->proof, digest, sizeof visit->proof);
+    return is_made;
+}
+
+static void take_verdict(void *context, bool is_right)
+{
+    struct visit *visit = context;
+    visit->check = NULL;
+    if (is_right && visit->names_administrator) {
+        memcpy(place_of_proof(visit), visit->proof, sizeof visit->proof);
+        answer(visit, true);
+        return;
+    }
+    char peer[LINK_PEER_BYTES];
+    struct loop *loop = &visit->console->hub->loop;
+    link_peer(loop, &visit->link, peer);
+    log_warning(loop, "the console refuses a login from %s", peer);
+    visit_refuse(visit, WRONG_LOGIN);
+}
+
+/* Basic authentication (RFC 7617). Anybody's password is checked, so that the time taken does not
+ * tell who is an administrator. */
+static const char *log_in(struct visit *visit, span field)
+{
+    struct passwords *passwords = visit->console->admin->server->doors.passwords;
+    char text[CREDENTIALS_BYTES];
+    word32 size = sizeof text;
+    if (!passwords || !http_same(span_cut(&field, ' '), SPAN("Basic")) ||
+        Base64_Decode((const byte *)field.data, (word32)field.size, (byte *)text, &size) != 0 ||
+        !make_proof(visit, field))
+        return WRONG_LOGIN;
+    if (memcmp(place_of_proof(visit), visit->proof, sizeof visit->proof) == 0) {
+        answer(visit, true);
+        return NULL;
+    }
+    span password = {text, size};
+    span user = span_cut(&password, ':');
+    const struct config_names *names = &visit->console->hub->config.console.administrators;
+    visit->names_administrator = false;
+    for (size_t i = 0; i < names->count; i++)
+        visit->names_administrator |= span_equal(user, span_of(names->items[i]));
+    visit->check = passwords_check(passwords, user, password, take_verdict, visit);
+    return visit->check ? NULL : "503 Out of memory";
+}
+
+/* Gives NULL, or a refusal. The page itself holds no fact about this broker, so needs no login. */
+static const char *route(struct visit *visit)
+{
+    static const struct {
+        char request[16];
+        char type[16];
+        const span *content;
+    } files[] = {
+        {"GET /", "text/html", &console_page_html},
+        {"GET /page.css", "text/css", &console_page_css},
+        {"GET /page.js", "text/javascript", &console_page_js},
+    };
+    for (size_t i = 0; i < COUNT_OF(files); i++) {
+        if (asks_for(visit, files[i].request)) {
+            visit_reply(visit, "200 OK", files[i].type, "Content-Encoding: gzip\r\n",
+                        *files[i].content);
+            return NULL;
+        }
+    }
+    bool is_command = asks_for(visit, "POST /api");
+    if (!is_command && !asks_for(visit, "GET /metrics"))
+        return "404 Not Found";
+    /* No form can send a field of our own, nor a script of another site unless CORS lets it. */
+    if (is_command && !http_field(&visit->head, "Weir-Console").data)
+        return "403 The Weir-Console header is missing";
+    span credentials = http_field(&visit->head, "Authorization");
+    if (credentials.data)
+        return log_in(visit, credentials);
+    answer(visit, false);
+    return NULL;
+}
+
+void request_handle(struct visit *visit)
+{
+    const char *refusal = check_site(visit);
+    if (!refusal)
+        refusal = route(visit);
+    if (refusal)
+        visit_refuse(visit, refusal);
+}
