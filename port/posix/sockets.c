@@ -93,11 +93,10 @@ static weir_status start_connecting(weir_port *port, const weir_address *address
 static weir_status finish_connecting(weir_port *port, weir_handle socket)
 {
     (void)port;
-    int error = 0;
-    socklen_t size = sizeof error;
-    if (getsockopt(socket, SOL_SOCKET, SO_ERROR, &error, &size) != 0)
-        error = errno;
-    return error ? posix_status(error) : WEIR_OK;
+    /* A read gives the pending error as SO_ERROR does, but qemu-mips misnumbers the latter. */
+    char first = 0;
+    weir_status status = recv(socket, &first, 1, MSG_PEEK) < 0 ? posix_status(errno) : WEIR_OK;
+    return status == WEIR_AGAIN ? WEIR_OK : status;
 }
 
 /* A socket file that refuses connections was left by a process that died. */
