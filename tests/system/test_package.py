@@ -52,9 +52,10 @@ class Installed(Case):
             path, = self.folder.glob(f"**/{name}.gz")
             return re.sub(r'\\f.|[\\"]', "", run("zcat", path))
 
-        for option in re.findall(r"--[a-z]+", run(harness.program("weir"), "--help")):
-            self.assertIn(option, page("weir.8"))
-        commands = re.findall(r"^  ([a-z][a-z-]*(?: [a-z]+)?)  ",
+        for program, name in ("weir", "weir.8"), ("weirctl", "weirctl.1"):
+            for option in re.findall(r"--[a-z]+", run(harness.program(program), "--help")):
+                self.assertIn(option, page(name))
+        commands = re.findall(r"^  ([a-z][a-z-]*(?: [a-z]+)?) [ A-Z]",
                               run(harness.program("weirctl"), "--help"), re.MULTILINE)
         self.assertIn("queues peek", commands)
         for command in commands:
