@@ -13,18 +13,24 @@ import resource
 import shutil
 import signal
 import statistics
-import subprocess
 import sys
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
+from pathlib import Path
 from typing import Optional
 
 from brokers import ARGUMENTS, Broker, Failure, pinned, running
-from workloads import FIGURES, WORKLOADS, Workload
+from chart import draw
+from drivers import DRIVERS, Report, Trial
+from relay import relay
+from wide import WIDE
+from workloads import CHARTED, CPU, FIGURES, WORKLOADS, Workload
 
-Report = dict[str, float]
 Reports = dict[Broker, Optional[list[Report]]]  # None for a broker that failed
 
 UPSTREAM_KINDS = ("flashmq", "weir", "mosquitto")  # the first of these given is a bridge's far end
+ALL = WORKLOADS | WIDE
+CORES = os.sched_getaffinity(0)
+WARM_UP_SHARE = 0.15
 
 
 def program(path: str) -> str:
@@ -45,21 +51,33 @@ def named_broker(text: str) -> Broker:
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter,
-        epilog="workloads:\n" + "\n".join(f"  {n:14}{w.title}" for n, w in WORKLOADS.items()))
+        epilog="workloads:\n" + "\n".join(f"  {n:20}{w.title}" for n, w in ALL.items()))
     parser.add_argument("brokers", metavar="NAME=PATH", nargs="+", type=named_broker,
                         help=f"one of {', '.join(ARGUMENTS)}, with any suffix after a hyphen")
     parser.add_argument("--load", metavar="PATH", type=program, default="build/bin/weir-load",
                         help="the load generator (%(default)s)")
     parser.add_argument("--only", metavar="A,B", type=lambda text: text.split(","),
-                        default=list(WORKLOADS), help="the workloads to run (all)")
-    parser.add_argument("--runs", type=int, default=3, help="of each workload (%(default)s)")
-    parser.add_argument("--seconds", type=float, default=2, help="of each run (%(default)s)")
+                        help="the workloads to run (all of the group)")
+    parser.add_argument("--wide", action="store_true",
+                        help="the second group: each feature, at its usual size and ten times that")
+    parser.add_argument("--runs", type=int, help="of each workload (3; with --wide, 1)")
+    parser.add_argument("--seconds", type=float, help="of each run (2; with --wide, 0.5)")
+    parser.add_argument("--json", metavar="FILE", type=argparse.FileType("w", encoding="utf-8"),
+                        help="write every run's report there")
+    parser.add_argument("--chart", metavar="FILE", type=argparse.FileType("w", encoding="utf-8"),
+                        help=f"draw the CPU a message of {', '.join(CHARTED)} there, as SVG")
     parser.add_argument("--scratch", metavar="FOLDER", default="/var/tmp",
                         help="on the disk to be measured (%(default)s)")
     arguments = parser.parse_args()
+    group, runs, seconds = (WIDE, 1, 0.5) if arguments.wide else (WORKLOADS, 3, 2)
+    for key, default in {"only": list(group), "runs": runs, "seconds": seconds}.items():
+        if getattr(arguments, key) is None:
+            setattr(arguments, key, default)
     for name in arguments.only:
-        if name not in WORKLOADS:
-            parser.error(f"no workload is named {name}; there are {', '.join(WORKLOADS)}")
+        if name not in ALL:
+            parser.error(f"no workload is named {name}; --help lists them")
+    if arguments.chart and not set(CHARTED) & set(arguments.only):
+        parser.error(f"--chart needs one of {', '.join(CHARTED)}")
     if arguments.runs < 1:
         parser.error("--runs must be at least 1")
     if not os.path.isdir(arguments.scratch):
@@ -67,33 +85,24 @@ def parse_arguments() -> argparse.Namespace:
     return arguments
 
 
-def drive(command: list[str]) -> Report:
-    done = subprocess.run(command, capture_output=True, text=True, check=False)
-    if done.returncode:
-        raise Failure((done.stderr + done.stdout).strip())
-    report: Report = json.loads(done.stdout)
-    return report
-
-
 def run_once(arguments: argparse.Namespace, broker: Broker, workload: Workload) -> Report:
-    cores = os.sched_getaffinity(0)
-    load_core, broker_core = min(cores), max(cores)
-    command = pinned(load_core, [arguments.load, "--json", "--seconds", str(arguments.seconds)])
-    command += workload.options.split()
-    with ExitStack() as stack:
+    beside_load, alone = pinned(min(CORES)), pinned(max(CORES))
+    load = [arguments.load, "--json", "--seconds", str(arguments.seconds),
+            "--warm-up", str(arguments.seconds * WARM_UP_SHARE)]
+    if workload.has_slow_disk:
+        alone += ["env", f"LD_PRELOAD={Path(arguments.load).with_name('weir-slow-sync.so')}"]
+    with closing(ExitStack()) as stack:
         upstream_port = 0
         if workload.bridge_qos:
             upstream = next(b for k in UPSTREAM_KINDS for b in arguments.brokers if b.kind == k)
-            _, upstream_port = stack.enter_context(
-                running(upstream, workload, load_core, arguments.scratch))
-            command += ["--subscriber-port", str(upstream_port)]
-        pid, port = stack.enter_context(
-            running(broker, workload, broker_core, arguments.scratch, upstream_port))
-        command += ["--pid", str(pid), "--port", str(port)]
-        report = drive(command)
-        if "--publish-only" in command:  # what was acknowledged must all be there
-            drive(["--drain" if word == "--publish-only" else word for word in command])
-    return report
+            upstream_port = stack.enter_context(
+                running(upstream, workload, beside_load, arguments.scratch)).setup.port
+            load += ["--subscriber-port", str(upstream_port)]
+        if workload.round_trip_s:
+            upstream_port = stack.enter_context(relay(upstream_port, workload.round_trip_s / 2))
+        server = stack.enter_context(
+            running(broker, workload, alone, arguments.scratch, upstream_port))
+        return DRIVERS[workload.driver](Trial(server, load, arguments.seconds))
 
 
 def measure(arguments: argparse.Namespace, workload: Workload) -> Reports:
@@ -135,22 +144,36 @@ def print_row(*row: str) -> None:
     print(f"| {' | '.join(row)} |", flush=True)
 
 
+def save(arguments: argparse.Namespace, results: dict[str, Reports]) -> None:
+    if arguments.json:
+        json.dump({name: {broker.name: runs for broker, runs in reports.items()}
+                   for name, reports in results.items()}, arguments.json, indent=1)
+        arguments.json.close()
+    if arguments.chart:
+        rows = {ALL[name].title: {broker.name: statistics.median(run[CPU] for run in runs)
+                                  for broker, runs in results[name].items() if runs}
+                for name in CHARTED if name in results}
+        arguments.chart.write(draw([broker.name for broker in arguments.brokers], rows))
+        arguments.chart.close()
+
+
 def main() -> int:
     arguments = parse_arguments()
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # unwind, and so stop the brokers
     _, descriptors = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (descriptors, descriptors))
+    os.sched_setaffinity(0, {min(CORES)})  # and so the load
 
     print_row("Workload", "Figure", *(broker.name for broker in arguments.brokers))
     print_row("---", "---", *("---:" for _ in arguments.brokers))
-    has_failed = False
+    results = {}
     for name in arguments.only:
-        workload = WORKLOADS[name]
-        reports = measure(arguments, workload)
-        has_failed |= None in reports.values()
+        workload = ALL[name]
+        reports = results[name] = measure(arguments, workload)
         for figure in workload.figures if reports else ():
             print_row(workload.title, FIGURES[figure], *cells(arguments.brokers, reports, figure))
-    return int(has_failed)
+    save(arguments, results)
+    return int(any(None in reports.values() for reports in results.values()))
 
 
 if __name__ == "__main__":

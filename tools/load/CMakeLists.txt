@@ -12,6 +12,12 @@ target_link_libraries(weir-load PRIVATE load_common)
 add_executable(weir-floor floor.c)
 target_link_libraries(weir-floor PRIVATE load_common)
 
+add_library(weir-slow-sync MODULE slow_sync.c)
+target_compile_definitions(weir-slow-sync PRIVATE _GNU_SOURCE)
+set_target_properties(weir-slow-sync PROPERTIES
+    PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
+add_dependencies(weir-load weir-slow-sync)
+
 if(BUILD_TESTING)
     weir_test(load_tally SOURCES test_tally.c USES load_common)
     # Through the floor, each message must be counted once and in order. No speed is asserted.

@@ -68,13 +68,19 @@ void client_on_close(struct wire *wire)
 static void await_answer(struct run *run, struct client *client)
 {
     uint64_t deadline_ns = clock_ns(CLOCK_MONOTONIC) + run->options.patience_ms * NS_PER_MS;
-    for (client->is_waiting = true; client->is_waiting;) {
+    while (client->is_waiting) {
         if (clock_ns(CLOCK_MONOTONIC) > deadline_ns)
             die("%s got no answer", client->id);
         hub_turn(&run->hub, 10);
         if (run->is_broken)
             exit(EXIT_CANNOT_RUN);
     }
+}
+
+static void await_answers(struct run *run, struct client *clients, uint32_t count)
+{
+    for (uint32_t i = 0; i < count; i++)
+        await_answer(run, &clients[i]);
 }
 
 static void join(struct run *run, struct client *client, const char *role, uint32_t number,
@@ -100,11 +106,13 @@ static void join(struct run *run, struct client *client, const char *role, uint3
                                     .keepalive_s = UINT16_MAX,
                                     .properties.bytes = {properties, writer.size},
                                     .client_id = span_of(client->id)});
-    await_answer(run, client);
+    client->is_waiting = true;
+    hub_flush(&run->hub);
 }
 
 static void subscribe(struct run *run, struct client *client, const char *filter)
 {
+    await_answer(run, client);
     struct buffer item = {0};
     write_sized(buffer_room(&item, strlen(filter) + 3), span_of(filter));
     write_u8(&item.bytes, run->options.qos);
@@ -112,14 +120,14 @@ static void subscribe(struct run *run, struct client *client, const char *filter
                   (uint8_t)run->options.protocol, PACKET_SUBSCRIBE,
                   &(struct listing){.id = 1, .items = {item.bytes.buffer, item.bytes.size}});
     free(item.bytes.buffer);
-    await_answer(run, client);
+    client->is_waiting = true;
 }
 
 static void leave(struct run *run, struct client *client)
 {
     if (!client->wire.hub || client->wire.has_ended)
         return;
-    client->is_leaving = true;
+    client->is_leaving = client->is_waiting = true;
     ack_write(wire_output(&client->wire, SMALL_PACKET_MAX), (uint8_t)run->options.protocol,
               PACKET_DISCONNECT, &(struct ack){0});
     hub_flush(&run->hub);
@@ -153,12 +161,16 @@ void clients_open_bystanders(struct run *run)
             join(run, &run->bystanders[number], "other", number, options->port, false);
         subscribe_to_wildcard(run, &run->bystanders[number], i);
     }
-    for (uint32_t i = 0; i < options->idle_clients; i++) {
-        char filter[TOPIC_MAX];
-        snprintf(filter, sizeof filter, "commands/dev%u", i);
+    for (uint32_t i = 0; i < options->idle_clients; i++)
         join(run, &run->bystanders[holders + i], "idle", i, options->port, false);
+    for (uint32_t i = 0; i < options->idle_clients; i++) {
+        char filter[IDLE_FILTER_MAX + sizeof "4294967295"];
+        span after = span_of(options->idle_filter);
+        span before = span_cut(&after, '@');
+        snprintf(filter, sizeof filter, "%.*s%u%.*s", SPAN_ARG(before), i, SPAN_ARG(after));
         subscribe(run, &run->bystanders[holders + i], filter);
     }
+    await_answers(run, run->bystanders, run->bystander_count);
 }
 
 void clients_open_subscribers(struct run *run)
@@ -166,17 +178,18 @@ void clients_open_subscribers(struct run *run)
     const struct options *options = &run->options;
     run->subscribers = grow(NULL, 0, options->subscribers * sizeof(struct client));
     for (uint32_t i = 0; i < options->subscribers; i++) {
-        struct client *client = &run->subscribers[i];
-        char topic[TOPIC_MAX];
-        client->is_subscriber = true;
-        join(run, client, "sub", i, options->subscriber_port, options->is_durable);
-        subscribe(run, client, options->pairs ? traffic_topic(topic, i) : options->filter);
-        if (options->is_publish_only) {
-            leave(run, client);
-            if (!client->wire.has_ended)
-                await_answer(run, client);
-        }
+        run->subscribers[i].is_subscriber = true;
+        join(run, &run->subscribers[i], "sub", i, options->subscriber_port, options->is_durable);
     }
+    for (uint32_t i = 0; i < options->subscribers; i++) {
+        char topic[TOPIC_MAX];
+        subscribe(run, &run->subscribers[i],
+                  options->pairs ? traffic_topic(options, topic, i) : options->filter);
+    }
+    await_answers(run, run->subscribers, options->subscribers);
+    for (uint32_t i = 0; options->is_publish_only && i < options->subscribers; i++)
+        leave(run, &run->subscribers[i]);
+    await_answers(run, run->subscribers, options->subscribers);
 }
 
 void clients_open_publishers(struct run *run)
@@ -185,6 +198,8 @@ void clients_open_publishers(struct run *run)
         run->publishers[i].client.is_publisher = true;
         join(run, &run->publishers[i].client, "pub", i, run->options.port, false);
     }
+    for (uint32_t i = 0; i < run->options.publishers; i++)
+        await_answer(run, &run->publishers[i].client);
 }
 
 void clients_close(struct run *run)

@@ -40,6 +40,7 @@ static const struct option table[] = {
     {"--subscribers", "1", AT(subscribers), NUMBER, 0, UINT16_MAX, "each expecting every message"},
     {"--pairs", NULL, AT(pairs), NUMBER, 1, UINT16_MAX,
      "instead, this many publishers, each with its own subscriber"},
+    {"--separator", "/", AT(separator), TEXT, 0, 0, "between the levels of those topics"},
     {"--filter", "site/#", AT(filter), TEXT, 0, 0, "the subscribers' filter, but for --pairs"},
     {"--shared", NULL, AT(is_shared), FLAG, 0, 0,
      "expect each message at one subscriber, as with $share or $queue"},
@@ -53,6 +54,8 @@ static const struct option table[] = {
     {"--wildcards", NULL, AT(wildcards), NUMBER, 0, 1000000,
      "other wildcard subscriptions, which match nothing"},
     {"--idle", NULL, AT(idle_clients), NUMBER, 0, 1000000, "idle clients, a subscription each"},
+    {"--idle-filter", "commands/dev@", AT(idle_filter), TEXT, 0, 0,
+     "theirs, with the client's number for the @"},
     {"--durable", NULL, AT(is_durable), FLAG, 0, 0, "subscribers' sessions last an hour"},
     {"--publish-only", NULL, AT(is_publish_only), FLAG, 0, 0,
      "subscribers subscribe and leave; count acknowledgements"},
@@ -137,6 +140,10 @@ static const struct option *find(const char *name)
 
 static void check(const struct options *options)
 {
+    if (strlen(options->separator) != 1)
+        die("--separator takes one character");
+    if (!strchr(options->idle_filter, '@') || strlen(options->idle_filter) > IDLE_FILTER_MAX)
+        die("--idle-filter takes up to %d bytes, with an @ among them", IDLE_FILTER_MAX);
     if (options->properties.bytes.size && options->protocol != MQTT_5)
         die("--property needs MQTT 5");
     if (options->is_publish_only && (options->qos == 0 || options->is_drain))

@@ -4,9 +4,15 @@
 
 #include "wire.h"
 
+enum {
+    IDLE_FILTER_MAX = 200
+};
+
 struct options {
     const char *host;
     const char *filter;
+    const char *idle_filter;
+    const char *separator;
     struct buffer properties; /* encoded */
     uint32_t port;
     uint32_t subscriber_port;

@@ -7,9 +7,11 @@
 #include "payload.h"
 #include "system.h"
 
-const char *traffic_topic(char topic[TOPIC_MAX], uint32_t publisher)
+const char *traffic_topic(const struct options *options, char topic[TOPIC_MAX], uint32_t publisher)
 {
-    snprintf(topic, TOPIC_MAX, "site/line%u/dev%u/temp", publisher % 10, publisher);
+    char separator = *options->separator;
+    snprintf(topic, TOPIC_MAX, "site%cline%u%cdev%u%ctemp", separator, publisher % 10, separator,
+             publisher, separator);
     return topic;
 }
 
@@ -20,7 +22,7 @@ static void encode_packet(const struct options *options, struct publisher *publi
     char *payload = grow(NULL, 0, options->payload_bytes);
     payload_fill(payload, options->payload_bytes, number);
     struct publish publish = {
-        .topic = span_of(traffic_topic(topic, number)),
+        .topic = span_of(traffic_topic(options, topic, number)),
         .payload = {payload, options->payload_bytes},
         .properties.bytes = {options->properties.bytes.buffer, options->properties.bytes.size},
         .qos = (uint8_t)options->qos};

@@ -9,7 +9,7 @@ enum {
 };
 
 /* Fills in a publisher's topic, and returns it. */
-const char *traffic_topic(char topic[TOPIC_MAX], uint32_t publisher);
+const char *traffic_topic(const struct options *, char topic[TOPIC_MAX], uint32_t publisher);
 
 /* Makes the publishers, not yet connected. For a drain, they count as having sent everything. */
 void traffic_prepare(struct run *);

@@ -1,0 +1,212 @@
+"""The ways to put a running broker to work. Each checks what comes back, and gives a report."""
+
+import http.client
+import itertools
+import json
+import signal
+import time
+from contextlib import ExitStack, closing
+from functools import partial
+from pathlib import Path
+from typing import Callable
+
+from brokers import HOST, Failure, Server, output_of
+from client import CONNACK, RESUMED, SUBACK, Client, connect, join, publish, subscribe
+from workloads import CPU, CPU_EACH, RATE, SIZE
+
+Report = dict[str, float]
+
+BATCH_BYTES = 64 * 1024
+QUIET_S = 0.05
+
+
+class Trial:
+    def __init__(self, server: Server, load: list[str], seconds: float) -> None:
+        self.server, self.setup, self.workload = server, server.setup, server.setup.workload
+        self.command, self.seconds = load + self.workload.options.split(), seconds
+        if server.broker.kind == "weir":
+            self.command += self.workload.weir_options.split()
+
+    def load(self, *more: str, may_lose: bool = False) -> Report:
+        command = [*self.command, *more, "--pid", str(self.server.process.pid),
+                   "--port", str(self.setup.port)]
+        if "--drain" in more:
+            command = [word for word in command if word != "--publish-only"]
+        report: Report = json.loads(output_of(*command, statuses=(0, 1) if may_lose else (0,)))
+        return report
+
+    def settled_cpu_ns(self) -> int:
+        """The broker's CPU time, once it has next to nothing left to do."""
+        while True:
+            before_ns = self.server.cpu_ns()
+            time.sleep(QUIET_S)
+            if (now_ns := self.server.cpu_ns()) - before_ns < QUIET_S * 1e9 / 100:
+                return now_ns
+
+    def measure(self, step: Callable[[], int], repeats: bool = True) -> Report:
+        """`step` does some work, and says how many messages, or whatever else, that was."""
+        start_ns, start_s = self.settled_cpu_ns(), time.monotonic()
+        count = step()
+        while repeats and time.monotonic() < start_s + self.seconds:
+            count += step()
+        rate = count / (time.monotonic() - start_s)
+        cpu_ns = (self.settled_cpu_ns() - start_ns) / count
+        return {RATE: rate, CPU: cpu_ns, CPU_EACH: cpu_ns / 1000}
+
+
+def load(trial: Trial) -> Report:
+    report = trial.load()
+    if "--publish-only" in trial.command:  # what was acknowledged must all be there
+        trial.load("--drain")
+    return report
+
+
+def drain(trial: Trial) -> Report:
+    trial.load("--publish-only")
+    return trial.load("--drain")
+
+
+def survivors(crashes: bool, trial: Trial) -> Report:
+    trial.load("--publish-only")
+    if crashes:
+        trial.server.crash()
+    return trial.load("--drain", may_lose=True)
+
+
+def strip(trial: Trial) -> Report:
+    copy = trial.setup.folder / "stripped"
+    output_of("strip", "-o", str(copy), trial.server.broker.program)
+    return {SIZE: copy.stat().st_size / 1024}
+
+
+def messages(trial: Trial, retain: bool = False) -> list[bytes]:
+    """One for each of the workload's `count` topics, all of one length."""
+    return [publish(f"site/line{n // 1000:04}/dev{n % 1000:03}", trial.workload.payload_bytes,
+                    retain) for n in range(trial.workload.count)]
+
+
+def echo(trial: Trial) -> Report:
+    """One client to another at QoS 0, a batch at a time."""
+    packets = messages(trial)
+    size = max(1, BATCH_BYTES // len(packets[0]))
+    packets *= max(1, size // len(packets))
+    batches = itertools.cycle([b"".join(packets[at:at + size])
+                               for at in range(0, len(packets), size)])
+
+    def step() -> int:
+        batch = next(batches)
+        writer.send(batch)
+        reader.expect(batch)
+        return len(batch) // len(packets[0])
+
+    with closing(join(trial.setup, "in")) as writer, closing(join(trial.setup, "out")) as reader:
+        reader.subscribe("site/#")
+        return trial.measure(step)
+
+
+def retained(measures_reading: bool, trial: Trial) -> Report:
+    packets = messages(trial, retain=True)
+    size = len(packets[0])
+
+    def write() -> int:
+        for at in range(0, len(packets), 1000):
+            client.send(b"".join(packets[at:at + 1000]))
+        client.ping()
+        return len(packets)
+
+    def read() -> int:
+        client.subscribe("site/#")
+        got = client.receive(size * len(packets))
+        if sorted(got[at:at + size] for at in range(0, len(got), size)) != packets:
+            raise Failure("the retained messages are not those that were published")
+        return len(packets)
+
+    with closing(join(trial.setup, "keeper")) as client:
+        report = trial.measure(write, repeats=False)
+        return trial.measure(read, repeats=False) if measures_reading else report
+
+
+def handshakes(trial: Trial) -> Report:
+    def step() -> int:
+        for number in range(trial.workload.count):
+            stack.callback(join(trial.setup, f"dev{number}").close)
+        return trial.workload.count
+
+    with closing(ExitStack()) as stack:
+        return trial.measure(step, repeats=False)
+
+
+def crowd(trial: Trial, stack: ExitStack, answer: bytes) -> list[Client]:
+    """Connects `count` clients with durable sessions, all at once."""
+    clients = [stack.enter_context(closing(Client(trial.setup, connect(f"dev{n}", is_clean=False))))
+               for n in range(trial.workload.count)]
+    for client in clients:
+        client.expect(answer)
+    return clients
+
+
+def populate(trial: Trial, stack: ExitStack) -> None:
+    clients = crowd(trial, stack, CONNACK)
+    for number, client in enumerate(clients):
+        client.send(subscribe(f"commands/dev{number}"))
+    for client in clients:
+        client.expect(SUBACK)
+
+
+def reconnect(trial: Trial) -> Report:
+    def step() -> int:
+        stack.close()
+        return len(crowd(trial, stack, RESUMED))
+
+    with closing(ExitStack()) as stack:
+        populate(trial, stack)
+        return trial.measure(step, repeats=False)
+
+
+def administer(action: Callable[[Trial], None], trial: Trial) -> Report:
+    """On a broker with `count` clients connected, and what the workload's load has left."""
+    def step() -> int:
+        action(trial)
+        return 1
+
+    if trial.workload.options:
+        trial.load()
+    with closing(ExitStack()) as stack:
+        populate(trial, stack)
+        return trial.measure(step)
+
+
+def reload(trial: Trial) -> None:
+    trial.server.process.send_signal(signal.SIGHUP)
+    trial.settled_cpu_ns()
+
+
+def weirctl(command: str, trial: Trial) -> None:
+    program = Path(trial.server.broker.program).with_name("weirctl")
+    output_of(str(program), "-c", trial.server.command[-1], command)
+
+
+def metrics(trial: Trial) -> None:
+    with closing(http.client.HTTPConnection(HOST, trial.setup.second_port)) as console:
+        console.request("GET", "/metrics")
+        if b"weir_" not in console.getresponse().read():
+            raise Failure("/metrics has no metrics")
+
+
+DRIVERS: dict[str, Callable[[Trial], Report]] = {
+    "load": load,
+    "overflow": Trial.load,
+    "drain": drain,
+    "kill": partial(survivors, True),
+    "return": partial(survivors, False),
+    "strip": strip,
+    "echo": echo,
+    "retain": partial(retained, False),
+    "read-retained": partial(retained, True),
+    "handshakes": handshakes,
+    "reconnect": reconnect,
+    "reload": partial(administer, reload),
+    "status": partial(administer, partial(weirctl, "status")),
+    "clients": partial(administer, partial(weirctl, "clients")),
+    "metrics": partial(administer, metrics),
+}
