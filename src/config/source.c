@@ -164,8 +164,7 @@ static const char *scan_token(struct scan *scan)
 static const char *scan_all(struct scan *scan, span text)
 {
     size_t size = strlen(text.data);
-    if (span_starts_with(text, SPAN("\xFF\xFE")) || span_starts_with(text, SPAN("\xFE\xFF")) ||
-        (size < 2 && text.size >= 4 && !text.data[size + 2]))
+    if (size < 2 && text.size >= 4 && !text.data[size + 2]) /* with no byte-order mark */
         return "the file is UTF-16; save it as UTF-8";
     if (size < text.size) {
         scan->at += size;

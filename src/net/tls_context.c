@@ -129,6 +129,8 @@ static weir_status load(struct tls_context *context, const char *path, loader *t
     if (status == WEIR_OK) {
         status = take(context, text, fault);
         tls_tidy(loop);
+        if (status != WEIR_OK && strchr(text.data, '\r') && !strchr(text.data, '\n'))
+            fault_set(fault, status, "its lines end with a bare CR; save it with LF or CRLF");
         if (tls_shortages(loop) != shortages)
             status = fault_set(fault, WEIR_NO_MEMORY, "out of memory; TLS needs more \"memory\"");
         if (status != WEIR_OK)

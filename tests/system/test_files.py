@@ -1,0 +1,93 @@
+"""Files as people save them work as clean ones do, or get a message that names the cause."""
+import json
+import subprocess
+from pathlib import Path
+
+import harness
+from harness import certificate, tls_context
+from links import Server
+
+SAVINGS = {
+    "as it is": lambda text: text,
+    "with a byte-order mark": lambda text: "\ufeff" + text,
+    "with CRLF": lambda text: text.replace("\n", "\r\n"),
+    "with no final newline": lambda text: text.rstrip("\n"),
+    "with blank lines after it": lambda text: text + "\n\n",
+    "by Notepad": lambda text: "\ufeff" + text.rstrip("\n").replace("\n", "\r\n"),
+}
+PASSWORDS, CERT, KEY, CA, CRL, PSKS, SECRET = (
+    "mots de passe", "passerelle é.crt", "clé privée.key", "autorité.crt", "liste.crl",
+    "clés partagées", "mot de passe amont")
+FILES = {
+    PASSWORDS: "# Les employés\n" + harness.password_file({"zoë": "sésame"}),
+    PSKS: "# Les capteurs\ncapteur-é:00112233445566778899aabbccddeeff\n",
+    SECRET: "très secret\n",
+    **{name: Path(certificate(source)).read_text() for name, source in (
+        (CERT, "chained.crt"), (KEY, "chained.key"), (CA, "ca.crt"), (CRL, "ca.crl"))},
+}
+
+
+class Files(harness.TestCase):
+    def setUp(self):
+        self.upstream = Server(self)
+        secure = "mqtts://127.0.0.1:{port}"
+        self.broker = self.weir({
+            "memory": "8 mb", "data_dir": "données du site", "password_file": PASSWORDS,
+            "listeners": [{}, {"url": secure, "tls": {"psk_file": PSKS}}, {"url": secure, "tls": {
+                "cert": CERT, "key": KEY, "client_ca": CA, "crl": CRL}}],
+            "queues": [{"name": "café", "topic": "été/#"}],
+            "bridges": [{"name": "amont", "topic": "up/#", "url": self.upstream.url,
+                         "username": "u", "password_file": SECRET, "reconnect_attempts": 0}]},
+            start=False, files=FILES)
+        self.config = json.dumps(self.broker.config, indent=1, ensure_ascii=False)
+        self.config = "// Réglages\n" + self.config.replace("{", "{ /* à revoir */", 1) + " // fin\n"
+
+    def refusal(self, name, content):
+        """What --check says while one file has this content."""
+        clean = (self.broker.folder / name).read_bytes()
+        self.broker.write(name, content)
+        result = subprocess.run([*self.broker.command, "--check"], capture_output=True, text=True)
+        self.broker.write(name, clean)
+        self.assertEqual(result.returncode, 1, name)
+        self.assertIn(name, result.stderr)
+        return result.stderr
+
+    def test_each_way_of_saving_works(self):
+        for way, save in SAVINGS.items():
+            with self.subTest(way):
+                for name, text in {**FILES, "weir.json": self.config}.items():
+                    self.broker.write(name, save(text))
+                self.broker.start()
+                upstream = self.upstream.greet()
+                self.assertEqual(upstream.greeting.password, "très secret".encode())
+                upstream.close()
+                self.broker.connect(username="zoë", password="sésame").publish("été/1", way, qos=1)
+                consumer = self.broker.connect(listener=2, tls=tls_context("client"))
+                consumer.subscribe("$queue/café", qos=1)
+                self.assert_payloads(consumer.messages(1), way)
+                consumer.disconnect()
+                self.assertNotIn("ill-formed", self.broker.log())
+                self.broker.stop()
+        self.assertTrue((self.broker.folder / "données du site" / "lock").exists())
+
+    def test_mistakes_in_the_configuration_are_named(self):
+        self.assertIn("a trailing comma", self.refusal("weir.json", '{"memory": "8MB",\n}'))
+        self.assertIn("curly quotes", self.refusal("weir.json", '{"memory": \u201c8MB\u201d}'))
+        self.assertIn("not UTF-8", self.refusal("weir.json", self.config.encode("cp1252")))
+
+    def test_utf16_is_named(self):
+        for name, text in {**FILES, "weir.json": self.config}.items():
+            for order in ("utf-16-le", "utf-16-be") if name != SECRET else ():
+                self.assertIn("UTF-16", self.refusal(name, ("\ufeff" + text).encode(order)))
+
+    def test_a_bridge_does_not_send_utf16_as_its_password(self):
+        self.broker.write(SECRET, FILES[SECRET].encode("utf-16"))
+        self.broker.start().wait_for_log(SECRET + " is UTF-16")
+
+    def test_bare_carriage_returns_are_named(self):
+        for name in CERT, KEY, CA, CRL, PSKS:
+            self.assertIn("bare CR", self.refusal(name, FILES[name].replace("\n", "\r")))
+
+
+if __name__ == "__main__":
+    harness.main()
