@@ -79,8 +79,8 @@ void bridges_adopt(struct bridges *bridges, struct bridges *old)
         if (old->places[i].owns_bridge)
             retire(old->places[i].bridge);
     }
-    for (struct bridge_place *place = bridges->places; place < bridges->places + bridges->count;
-         place++) {
+    for (size_t i = 0; i < bridges->count; i++) {
+        struct bridge_place *place = &bridges->places[i];
         struct bridge *bridge = place->bridge;
         const struct config_bridge *before = bridge->config;
         place->owns_bridge = true;

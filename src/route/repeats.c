@@ -248,7 +248,8 @@ weir_status repeats_check(struct repeats *repeats, const struct message *message
         entry_touch(hub->store, &sender->entry);
     if (repeats->senders.count > heap_size_bytes(hub->loop.heap) / MEMORY_PER_SENDER_BYTES)
         remove_sender(repeats, OWNER_OF(repeats->by_use.next, struct sender, by_use), true);
-    for (const struct run *run = sender->runs; run < sender->runs + sender->count; run++) {
+    for (size_t i = 0; i < sender->count; i++) {
+        const struct run *run = &sender->runs[i];
         if (run->epoch == id->epoch && id->sequence - run->first < run->count)
             return WEIR_IN_USE;
     }

@@ -8,12 +8,14 @@ enum {
 
 static struct target *targets_of(const struct router *router, const struct copy *copy)
 {
-    return (struct target *)router->targets.items + copy->first_target;
+    struct target *all = router->targets.items;
+    return all ? all + copy->first_target : NULL;
 }
 
 static struct recipient *recipients_of(const struct router *router, const struct copy *copy)
 {
-    return (struct recipient *)router->recipients.items + copy->first_recipient;
+    struct recipient *all = router->recipients.items;
+    return all ? all + copy->first_recipient : NULL;
 }
 
 /* The queue that this target is a set of, unless the one before it is too; else NULL. */
