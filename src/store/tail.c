@@ -4,7 +4,8 @@
 #include "store/private.h"
 
 enum {
-    CHECKPOINT_BYTES_MAX = PREAMBLE_BYTES + RECORD_HEADER_BYTES + 4 * 10
+    CHECKPOINT_BYTES_MAX = PREAMBLE_BYTES + RECORD_HEADER_BYTES + 4 * 10,
+    DISK_BLOCK_BYTES = 4096,
 };
 
 struct writer chain_begin_record(const struct chain *chain)
@@ -128,10 +129,13 @@ static uint32_t roll_limit_bytes(const struct store *store)
     uint32_t sixteenth = store->segment_bytes / 16;
     if (store->spare.is_ready)
         return store->tail.file.is_bare ? 0 : 15 * sixteenth;
+    /* Entries that cannot move keep every later segment, so more segments would only waste room. */
+    if (store->entry_bytes > 4 * sixteenth)
+        return UINT32_MAX;
     /* On a full disk, sealing a segment early frees the rest of it for a few small ones. These take
      * no messages, so each is removed soon after the next begins. */
     if (store->tail.file.is_bare)
-        return sixteenth;
+        return MAX(sixteenth, DISK_BLOCK_BYTES / 4 * 3);
     return store->backlog_bytes[0] + store->backlog_bytes[1] > 0 ? 12 * sixteenth : 4 * sixteenth;
 }
 
@@ -151,9 +155,10 @@ bool tail_has_room(const struct store *store, size_t size_bytes)
 {
     const struct tail *tail = &store->tail;
     uint32_t start = store->spare.is_ready ? CHECKPOINT_BYTES_MAX : tail->active->end;
-    return start + size_bytes <= store->segment_bytes / 4 * 3 ||
-           store_free_bytes(store) >=
-               (uint64_t)tail->size_bytes + size_bytes + store->segment_bytes;
+    bool is_bare = tail->file.is_bare && !store->spare.is_ready;
+    uint64_t needed_bytes = tail->size_bytes + size_bytes + (is_bare ? 0 : store->segment_bytes);
+    return start + size_bytes <= (is_bare ? DISK_BLOCK_BYTES : store->segment_bytes) / 4 * 3 ||
+           store_free_bytes(store) >= needed_bytes;
 }
 
 weir_status store_would_admit(const struct store *store, size_t size_bytes)
