@@ -30,12 +30,15 @@ static void say_last_words(int signal_number)
     signal(signal_number, SIG_DFL);
 }
 
-/* So that a failed assertion names its seed, as does a sanitizer that is told to abort. */
+/* So that a crash or a failed assertion names its seed, as does a sanitizer that is told to abort. */
 static void prepare_last_words(uint64_t seed)
 {
     last_words_size =
         (size_t)snprintf(last_words, sizeof last_words, "seed %lu: aborted\n", (unsigned long)seed);
     signal(SIGABRT, say_last_words);
+    struct sigaction sanitizers;
+    if (sigaction(SIGSEGV, NULL, &sanitizers) == 0 && sanitizers.sa_handler == SIG_DFL)
+        signal(SIGSEGV, say_last_words);
 }
 
 static uint64_t stored_bytes(struct sim_node *node)
