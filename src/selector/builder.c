@@ -1,5 +1,7 @@
 #include "selector/builder.h"
 
+#include <assert.h>
+
 #include "json/path.h"
 
 static const struct {
@@ -23,6 +25,7 @@ static bool has_failed(const struct builder *builder)
 
 static struct instruction *append(struct builder *builder, enum source source, struct value operand)
 {
+    assert(builder->count < builder->capacity);
     builder->code[builder->count++] = (struct instruction){.source = (uint8_t)source,
                                                            .join_on = NEVER,
                                                            .skip_on = NEVER,

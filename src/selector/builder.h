@@ -20,11 +20,12 @@ struct term {
     struct instruction *first;
 };
 
-/* Set the first three; leave the rest zero. `code` needs room for an instruction a token and one
- * more, and `text` for as many bytes as the selector has. */
+/* Set the first four; leave the rest zero. `code` needs room for an instruction a token, another
+ * for each sign and one more; and `text` for as many bytes as the selector has. */
 struct builder {
     struct lexer *lexer;
     struct instruction *code;
+    size_t capacity;
     char *text;
     size_t count;
     size_t text_size;

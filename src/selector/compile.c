@@ -300,7 +300,8 @@ static void parse(struct parser *parser)
     builder_end_condition(&parser->builder);
 }
 
-/* Checks every token, and counts them. */
+/* Checks every token, and counts the instructions that they can make: one each, or two for a sign.
+ */
 static size_t survey(struct lexer *lexer)
 {
     span text = lexer->text;
@@ -310,7 +311,7 @@ static size_t survey(struct lexer *lexer)
         lexer_fail(lexer, text.data + utf8_text_size(text), "a byte here is NUL or is not UTF-8");
     size_t count = 0;
     for (lexer_advance(lexer); lexer->token.kind != TOKEN_END; lexer_advance(lexer))
-        count++;
+        count += lexer->token.kind == TOKEN_SUM ? 2 : 1;
     return count;
 }
 
@@ -324,15 +325,16 @@ weir_status selector_compile(struct heap *heap, enum heap_use use, span text,
         return WEIR_OK;
     const struct lexer start = {.text = text, .token.text = {text.data, 0}, .fault = fault};
     struct parser parser = {.lexer = start, .builder.lexer = &parser.lexer, .syntax = syntax};
-    size_t token_count = survey(&parser.lexer);
-    if (parser.lexer.status != WEIR_OK || token_count == 0)
+    size_t count = survey(&parser.lexer);
+    if (parser.lexer.status != WEIR_OK || count == 0)
         return parser.lexer.status;
 
     struct arena scratch = {.heap = heap, .use = use};
     struct builder *builder = &parser.builder;
     parser.lexer = start;
-    parser.stack = arena_alloc(&scratch, (token_count + 1) * sizeof *parser.stack);
-    builder->code = arena_alloc(&scratch, (token_count + 1) * sizeof *builder->code);
+    builder->capacity = count + 1;
+    parser.stack = arena_alloc(&scratch, builder->capacity * sizeof *parser.stack);
+    builder->code = arena_alloc(&scratch, builder->capacity * sizeof *builder->code);
     builder->text = arena_alloc(&scratch, text.size);
     if (parser.stack && builder->code && builder->text) {
         parse(&parser);

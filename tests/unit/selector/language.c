@@ -81,6 +81,13 @@ static void arithmetic_is_exact_while_it_can_be(void)
     UNKNOWN("1e308 * 10 - 1e308 * 10 = 0 OR word + 1 = 1 OR -word = 0");
 }
 
+static void signs_may_be_piled_up(void)
+{
+    begin("a=2", "");
+    HOLDS("--------a = 2");
+    HOLDS("+-+-+-a * ---a * ++++++++++++++++a = 8");
+}
+
 static void text_is_what_it_spells_beside_a_number_or_a_truth(void)
 {
     begin("code=007;seven=7.0;ten=010;hex=0x10;on=True;off=false;word=abc;none=", "");
@@ -273,7 +280,7 @@ static void an_expression_ends_at_its_matching_parenthesis(void)
 }
 
 SUITE(TEST(blank_text_selects_everything), TEST(names_may_be_quoted),
-      TEST(arithmetic_is_exact_while_it_can_be),
+      TEST(arithmetic_is_exact_while_it_can_be), TEST(signs_may_be_piled_up),
       TEST(text_is_what_it_spells_beside_a_number_or_a_truth), TEST(the_whole_payload_is_text),
       TEST(fields_have_their_json_types), TEST(a_subject_does_not_scan_its_payload_twice),
       TEST(fields_beyond_what_a_subject_remembers_are_found), TEST(mqtt_names_describe_the_message),
