@@ -236,7 +236,7 @@ static bool read_bridge(struct loader *loader, const cJSON *value, void *to)
         bridge->subscribe.items[i].qos = MIN(bridge->subscribe.items[i].qos, bridge->qos);
     char *text = cJSON_PrintUnformatted(value);
     if (!text)
-        return loader_fail(loader, "%s", weir_status_text(WEIR_NO_MEMORY));
+        return loader_check(loader, WEIR_NO_MEMORY);
     bridge->fingerprint = hash_bytes(span_of(text), 0);
     cJSON_free(text);
     loader->needs_dead_letters = true;
