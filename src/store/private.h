@@ -82,6 +82,7 @@ struct spare {
     bool is_running;
     bool is_ready;
     bool has_failed;
+    bool is_cramped; /* it has failed, and there is still too little room to take messages */
     weir_status status;
 };
 

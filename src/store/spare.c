@@ -5,6 +5,7 @@
 
 enum {
     RETRY_MS = 1000,
+    ROOMY_SEGMENTS = 2,
     UNRESERVED_SEGMENTS = 3, /* the active one, this, and one for draining */
 };
 
@@ -62,9 +63,24 @@ static void run_job(weir_job *job)
 static void note_failure(struct store *store)
 {
     store->spare.is_ready = false;
-    store->spare.has_failed = true;
+    store->spare.has_failed = store->spare.is_cramped = true;
     loop_after(store->loop, &store->spare.retry, RETRY_MS);
     janitor_wake(store);
+}
+
+/* The first room that draining frees is left to draining. New messages would keep the segments that
+ * its records fill from being removed. */
+static void look_for_room(struct store *store)
+{
+    struct spare *spare = &store->spare;
+    if (!spare->is_cramped)
+        return;
+    spare->is_cramped = store->backlog_bytes[0] + store->backlog_bytes[1] > store->segment_bytes &&
+                        store_free_bytes(store) / store->segment_bytes < ROOMY_SEGMENTS;
+    if (spare->is_cramped)
+        loop_after(store->loop, &spare->retry, RETRY_MS);
+    else
+        log_info(store->loop, "store: there is room in %s again", store->options.folder);
 }
 
 static void finish_job(weir_job *job)
@@ -73,12 +89,11 @@ static void finish_job(weir_job *job)
     struct spare *spare = &store->spare;
     spare->is_running = false;
     if (spare->status == WEIR_OK) {
-        if (spare->has_failed)
-            log_info(store->loop, "store: there is room in %s again", store->options.folder);
         spare->is_ready = true;
         spare->has_failed = false;
+        look_for_room(store);
     } else {
-        if (!spare->has_failed)
+        if (!spare->is_cramped)
             log_error(store->loop,
                       "store: cannot add a file to %s: %s; queues go on draining, and count as "
                       "full until there is room",
@@ -93,6 +108,8 @@ static void retry(struct loop *loop, struct timer *timer)
     struct store *store = OWNER_OF(timer, struct store, spare.retry);
     if (store->committer.failures > 0 || store->tail.previous.handle != WEIR_NO_HANDLE)
         loop_after(loop, timer, RETRY_MS);
+    else if (store->spare.is_ready)
+        look_for_room(store);
     else
         spare_request(store);
 }

@@ -185,7 +185,7 @@ uint64_t store_claimed_bytes(const struct store *store)
 
 bool store_is_short(const struct store *store)
 {
-    return store->spare.has_failed ||
+    return store->spare.is_cramped ||
            store_claimed_bytes(store) + store->segment_bytes > store_capacity_bytes(store);
 }
 

@@ -168,6 +168,7 @@ weir_status store_would_admit(const struct store *store, size_t size_bytes)
     /* With no spare to be had, half of this segment is kept for the records of draining. */
     bool is_full = store_claimed_bytes(store) + size_bytes > store_capacity_bytes(store) ||
                    !tail_has_room(store, size_bytes) ||
+                   (store->spare.is_cramped && !store->spare.has_failed) ||
                    (store->spare.has_failed &&
                     (store->tail.file.is_bare ||
                      store->tail.active->end + size_bytes > store->segment_bytes / 2));
