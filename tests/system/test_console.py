@@ -166,6 +166,20 @@ class Http(Case):
             self.assertEqual(self.ask("status"), 200)
         self.assertEqual(peer.recv(12), b"HTTP/1.1 200")
 
+    def test_a_long_list_comes_whole_and_a_stalled_visitor_holds_up_nobody(self):
+        self.broker.configure({**self.config, "listeners": [{"anonymous": True}]})
+        self.broker.restart()
+        names = {f"{number}-" + "x" * 200 for number in range(300)}
+        clients = [self.broker.connect(name) for name in names]
+        self.raw(b"POST /api HTTP/1.1\r\nHost: localhost\r\nContent-Length: 9\r\n\r\n{")
+        listed, answer = [], {"next": "0"}
+        while "next" in answer:
+            self.assertEqual(self.ask({"command": "clients", "after": answer["next"]}), 200)
+            answer = json.loads(self.body)
+            listed += [client["client_id"] for client in answer["clients"]]
+            self.assertEqual(clients[0].publish("a/b", "x", qos=1).reason, 0)
+        self.assertCountEqual(listed, names)
+
     def test_idle_connections_make_way(self):
         idle = [self.raw() for _ in range(30)]
         self.assertEqual(self.ask("status"), 200)

@@ -47,7 +47,7 @@ class Page(harness.TestCase):
             sensor.publish("plant/oven", '{"temp": 40}', qos=1)
         page.wait_for("#routing", "7 waiting")
         self.assertEqual(page.text("#backlog big"), "7")
-        self.assertNotEqual(page.text("#throughput big").split()[0], "0")
+        self.assertRegex(page.text("#throughput footer"), r"peak (0\.)?[1-9]")
         self.assertEqual(page.run("document.images.length"), 0)
         self.assertEqual(page.reported("Runtime.exceptionThrown") + page.reported("Log.entryAdded"),
                          [])

@@ -175,17 +175,14 @@ function showChart(id, title, format, series) {
 }
 
 function showCharts({ metrics }, rate, time) {
+  const rates = { received: rate('received', metrics.received), sent: rate('sent', metrics.sent) };
+  if (samples.length === 1) Object.assign(samples[0], rates); // the first could have none
   samples.push({
     time,
-    received: rate('received', metrics.received),
-    sent: rate('sent', metrics.sent),
+    ...rates,
     waiting: metrics.queued_messages,
     memory: metrics.memory_used_bytes,
   });
-  // The first sample has no rates.
-  if (samples.length === 2 && samples[0].isFirst)
-    samples[0] = { ...samples[1], time: samples[0].time };
-  samples[0].isFirst = samples.length === 1;
   if (samples.length > HISTORY_MAX) samples.shift();
   showChart('throughput', 'Throughput', count, [
     ['received', '', 'in/s'],
