@@ -52,8 +52,8 @@ void client_close(struct hub *hub, struct client *client, weir_log_level level, 
                       SPAN_ARG(session->identity.client_id), peer, why);
     }
     /* No DISCONNECT may precede the CONNACK [MQTT-3.14.0-1]. */
-    bool is_told =
-        session && reason && channel->version == MQTT_5 && !(channel->pauses & PAUSE_COMMIT);
+    bool is_told = client->has_connack && reason && channel->version == MQTT_5 &&
+                   !(channel->pauses & PAUSE_COMMIT);
     if (is_told)
         send_disconnect(hub, client, reason, why);
     channel_close(hub, channel);

@@ -26,7 +26,8 @@ struct client {
     uint32_t listener;  /* its index in the configuration */
     uint16_t keepalive_s;
     uint8_t proof;
-    bool wants_reason_strings;
+    bool wants_reason_strings : 1;
+    bool has_connack : 1; /* there was memory for it */
 };
 
 /* A client that has yet to be accepted. */

@@ -164,6 +164,7 @@ static void welcome(struct hub *hub, const struct arrival *arrival, struct sessi
                  &(struct connack){.has_session = arrival->has_session,
                                    .properties.bytes = {buffer, properties.size}},
                  waits ? store_commit(hub->store) : 0);
+    client->has_connack = !channel->failure;
     channel->holds_promise = channel->held.last != NULL;
     if (channel->held.last)
         channel_pause(hub, channel, PAUSE_COMMIT);
