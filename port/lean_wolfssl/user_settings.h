@@ -14,10 +14,10 @@
 #define HAVE_SNI
 #define HAVE_ALPN
 #define WOLFSSL_STATIC_PSK
+#define WOLFSSL_EXTRA_ALERTS /* tell the peer why it is refused */
 #define NO_SESSION_CACHE
 
 /* Certificates. */
-#define WOLFSSL_ASN_TEMPLATE
 #define HAVE_CRL
 #define WOLFSSL_IP_ALT_NAME
 #define WOLFSSL_ALT_CERT_CHAINS /* a chain may go on past the authority that we trust */
@@ -78,6 +78,7 @@
 #define HAVE_GMTIME_R
 #define HAVE_SYS_TIME_H
 
+#define WOLFSSL_USE_ALIGN /* else it reads words at any address in a record, which MIPS traps */
 #if __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__
 #define BIG_ENDIAN_ORDER
 #endif
