@@ -81,7 +81,7 @@ class Install(harness.TestCase):
         clone, prefix = self.folder / "clone", self.folder / "prefix"
         run("git", "clone", ROOT.as_uri(), clone)
         run("cmake", "-S", clone, "-B", clone / "build", "-G", "Ninja", "-DBUILD_TESTING=OFF")
-        run("cmake", "--build", clone / "build")
+        run("cmake", "--build", clone / "build", "--target", "programs", "library", "manual")
         run("cmake", "--install", clone / "build", "--prefix", prefix)
         examples = shutil.move(clone / "examples", self.folder / "examples")
         shutil.rmtree(clone)
