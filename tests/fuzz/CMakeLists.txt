@@ -1,0 +1,32 @@
+# The heap once more, under other names, for scarcity.c to stand in front of. The linker then has
+# no need of the one in weir_base, with or without link-time optimisation.
+add_library(weir_real_heap OBJECT ${PROJECT_SOURCE_DIR}/src/base/heap.c)
+target_link_libraries(weir_real_heap PRIVATE weir_base)
+foreach(name create alloc alloc_zeroed alloc_urgent resize)
+    target_compile_definitions(weir_real_heap PRIVATE heap_${name}=real_${name})
+endforeach()
+
+set(weirctl ${PROJECT_SOURCE_DIR}/tools/weirctl)
+add_library(weir_fuzz OBJECT forge.c fuzz.c gateway.c import.c parsers.c scarcity.c script.c)
+target_include_directories(weir_fuzz PUBLIC ../sim ${weirctl})
+target_compile_definitions(weir_fuzz PUBLIC _GNU_SOURCE)
+target_link_libraries(weir_fuzz PUBLIC weir_sim_rig weir_import)
+
+set(objects $<TARGET_OBJECTS:weir_real_heap>)
+weir_test(allocations SOURCES test_allocations.c ${objects} USES weir_fuzz)
+
+add_executable(weir-fuzz main.c ${objects})
+target_link_libraries(weir-fuzz PRIVATE weir_fuzz)
+if(WEIR_SANITIZE MATCHES fuzzer-no-link)
+    target_compile_definitions(weir-fuzz PRIVATE WEIR_LIBFUZZER=1)
+    target_link_options(weir-fuzz PRIVATE -fsanitize=fuzzer)
+    return()
+endif()
+
+target_compile_definitions(weir-fuzz PRIVATE WEIR_LIBFUZZER=0)
+file(GLOB corpora CONFIGURE_DEPENDS corpus/*.txt)
+foreach(corpus IN LISTS corpora)
+    get_filename_component(name ${corpus} NAME_WE)
+    add_test(NAME fuzz_${name} COMMAND weir-fuzz ${name} ${corpus})
+    set_tests_properties(fuzz_${name} PROPERTIES TIMEOUT 300)
+endforeach()

@@ -1,0 +1,49 @@
+#include "fuzz.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "sim/sim.h"
+
+fuzz_target *fuzz_find(const char *name)
+{
+    /* The four that share a function differ in their corpus, which leads to one kind of peer. */
+    static const struct {
+        const char *name;
+        fuzz_target *run;
+    } targets[] = {
+        {"bridge", fuzz_traffic},    {"config", fuzz_config}, {"control", fuzz_traffic},
+        {"import", fuzz_import},     {"json", fuzz_json},     {"mqtt", fuzz_traffic},
+        {"selector", fuzz_selector}, {"store", fuzz_store},   {"web", fuzz_traffic},
+    };
+    for (size_t i = 0; i < COUNT_OF(targets); i++) {
+        if (strcmp(targets[i].name, name) == 0)
+            return targets[i].run;
+    }
+    fuzz_fail("there is a target of that name", name);
+}
+
+span fuzz_take_part(span *input)
+{
+    span part = *input;
+    for (size_t i = 0; i + 1 < input->size; i++) {
+        if (input->data[i] == '~' && input->data[i + 1] == '~') {
+            *input = span_after(*input, i + 2);
+            return (span){part.data, i};
+        }
+    }
+    *input = span_after(*input, input->size);
+    return part;
+}
+
+span fuzz_take_copy(span *input)
+{
+    span part = fuzz_take_part(input);
+    return (span){memcpy(sim_resize(NULL, MAX(part.size, 1)), part.data, part.size), part.size};
+}
+
+void fuzz_fail(const char *condition, const char *detail)
+{
+    fprintf(stderr, "it is not so that %s: %s\n", condition, detail);
+    abort();
+}

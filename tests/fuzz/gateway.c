@@ -1,0 +1,108 @@
+#include "gateway.h"
+
+#include <stdio.h>
+
+#include "fuzz.h"
+#include "scarcity.h"
+
+enum {
+    REGION_BYTES = KIB * KIB,
+    SPIN_MAX_MS = 100,
+};
+
+/* As in rig.h, ' is written for " and ` for '. */
+static const char common[] =
+    "'memory': '1MB', 'max_disk': '1MB', 'password_file': 'passwd', 'listeners': ["
+    "{'url': 'mqtt://0.0.0.0:1883', 'anonymous': true},"
+    "{'url': 'mqtt://0.0.0.0:1884', 'anonymous': true, 'syntax': 'activemq'},"
+    "{'url': 'mqtt://0.0.0.0:1885', 'anonymous': true, 'syntax': 'fiorano'},"
+    "{'url': 'ws://0.0.0.0:1886', 'anonymous': true, 'origins': 'http://page'}],"
+    "'console': {'url': 'http://0.0.0.0:1887', 'administrators': 'ana', 'hosts': 'gw'},"
+    "'selectors': {'hot': 'payload.t > 30'}";
+
+#define QUEUES                                                                                     \
+    "'queues': [{'name': 'q', 'topic': 'q/#', 'application_sets': ['a', 'b']},"                    \
+    "{'name': 'r', 'topic': 'q/#', 'selector': 'payload.t > 1 OR k = `v`', 'max_messages': 3,"     \
+    " 'when_full': 'drop_oldest', 'expiry': '1m', 'redelivery_wait': '1s'}],"
+#define DIVERTS                                                                                    \
+    "'diverts': [{'name': 'c', 'from': 'c/+', 'to': ['q/{1}', 'u/{1}'], 'transform':"              \
+    " [{'set_property': {'k': '{client_id}'}}, {'set_field': {'a.b': '{now}', 'l[1]': 2}}]},"      \
+    "{'name': 'x', 'from': 'x/#', 'except': 'x/no', 'to': 'c/{username}', 'exclusive': true,"      \
+    " 'transform': [{'deadband': {'field': 't', 'change': 1}}, {'keep_fields': ['t', 'a.b']},"     \
+    " {'remove_property': 'k'}, {'throttle': '1s'}]}],"
+#define BRIDGE                                                                                     \
+    "{'name': 'u', 'topic': 'u/#', 'url': 'mqtt://far', 'reconnect_max': '5s',"                    \
+    " 'subscribe': [{'topic': 'd/#', 'to': 'q/{1}'}]}"
+
+static const char *const variants[] = {
+    QUEUES DIVERTS "'bridges': [" BRIDGE "]",
+    QUEUES DIVERTS "'bridges': [" BRIDGE "], 'topics': {'declare': ['q/1', 'c/1']}, 'acl': ["
+                   "{'topic': '#', 'allow': ['publish', 'subscribe']},"
+                   "{'topic': '$queue/#', 'allow': 'subscribe'},"
+                   "{'topic': 'p/{client_id}/#', 'deny': 'publish'},"
+                   "{'user': 'ana', 'topic': 'q/no', 'deny': 'subscribe'}]",
+    "'queues': [{'name': 'q', 'topic': '#', 'max_size': '48KB'}], 'max_subscriptions': 3,"
+    "'max_connections': 3, 'max_session_backlog': '64KB', 'bridges': [{'name': 'u', 'queue': 'q',"
+    " 'url': 'mqtt://far', 'qos': 1, 'protocol': '3.1.1', 'syntax': 'activemq', 'max_rate': 2}],"
+    "'topics': {'declare': ['q/1', 'u/1'], 'declared_only': true}",
+    QUEUES DIVERTS "'data_dir': null, 'control_socket': '/control'",
+    "'sync': '1s', 'bridges': [{'name': 'w', 'topic': 'u/#', 'subscribe': 'd/#',"
+    " 'url': ['ws://far:1883', 'mqtt://far']}]",
+    "'bridges': [{'name': 'p', 'topic': 'u/#', 'url': 'mqtt://cloud', 'profile': 'aws-iot',"
+    " 'proxy': 'http://far:1883'}]",
+};
+
+struct instance *gateway_add(struct rig *rig)
+{
+    struct instance *gateway = instance_add(rig, "gateway");
+    gateway->region = sim_resize(NULL, REGION_BYTES);
+    gateway->region_bytes = REGION_BYTES;
+    sim_write_file(gateway->node, "/etc/passwd",
+                   SPAN("ana:$7$1$MGNm3R9+rvidCvhT$4ocVngXZNK3pvODbSnGcGu9zeFvHvDKL43"
+                        "Kn2IUQu7OkYjFDMhC052lsEYF/E4FHjtOjWrFX0ogt+gIjLhrzJg=="));
+    gateway_configure(gateway, 0);
+    return gateway;
+}
+
+void gateway_configure(struct instance *gateway, unsigned variant)
+{
+    char text[4096];
+    snprintf(text, sizeof text, "{%s, %s}", common, variants[variant % COUNT_OF(variants)]);
+    for (char *at = text; *at; at++)
+        *at = (char)(*at == '\'' ? '"' : *at == '`' ? '\'' : *at);
+    sim_write_file(gateway->node, GATEWAY_CONFIG_PATH, span_of(text));
+}
+
+static void check_end(const struct instance *gateway)
+{
+    const char *leak = scarcity_find_leak();
+    FUZZ_CHECK(!leak, leak);
+    FUZZ_CHECK(!gateway->rig->complaint[0], gateway->rig->complaint);
+    FUZZ_CHECK(sim_counts(gateway->node)->longest_spin_ms < SPIN_MAX_MS, "the loop spins");
+}
+
+bool gateway_start(struct instance *gateway)
+{
+    instance_start(gateway);
+    RIG_RUN_UNTIL(gateway->rig, gateway->running || !sim_is_running(gateway->node), SECOND_MS);
+    if (instance_is_serving(gateway))
+        return true;
+    FUZZ_CHECK(gateway->fault.text[0], "a start failed without a word");
+    check_end(gateway);
+    return false;
+}
+
+weir_status gateway_reload(struct instance *gateway)
+{
+    weir_fault fault;
+    sim_wake(gateway->node);
+    return weir_reload(gateway->running, &fault);
+}
+
+void gateway_stop(struct instance *gateway)
+{
+    instance_stop(gateway);
+    RIG_RUN_UNTIL(gateway->rig, !sim_is_running(gateway->node), GATEWAY_PATIENCE_MS);
+    FUZZ_CHECK(!sim_is_running(gateway->node), sim_log(gateway->node));
+    check_end(gateway);
+}

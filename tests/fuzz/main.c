@@ -1,0 +1,64 @@
+/* libFuzzer's entry points where there is libFuzzer. Elsewhere, "weir-fuzz TARGET CORPUS" replays
+ * a corpus, which has an input on each line, with %XX for a byte. */
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "fuzz.h"
+#include "json/number.h"
+
+#if WEIR_LIBFUZZER
+
+int LLVMFuzzerInitialize(int *count, char ***arguments);
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
+static fuzz_target *target;
+
+int LLVMFuzzerInitialize(int *count, char ***arguments)
+{
+    (void)count;
+    (void)arguments;
+    const char *name = getenv("WEIR_FUZZ_TARGET"); /* libFuzzer's own children inherit it */
+    target = fuzz_find(name ? name : "$WEIR_FUZZ_TARGET");
+    return 0;
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    target((span){(const char *)data, size});
+    return 0;
+}
+
+#else
+
+static span unescape(char *line)
+{
+    size_t size = 0;
+    for (const char *at = line; *at && *at != '\n'; at++) {
+        char byte = *at;
+        if (byte == '%' && at[1] && at[2]) {
+            byte = (char)(json_digit_value(at[1]) << 4 | json_digit_value(at[2]));
+            at += 2;
+        }
+        line[size++] = byte;
+    }
+    return (span){line, size};
+}
+
+int main(int argc, char **argv)
+{
+    FUZZ_CHECK(argc == 3, "usage: weir-fuzz TARGET CORPUS");
+    fuzz_target *target = fuzz_find(argv[1]);
+    FILE *corpus = fopen(argv[2], "r");
+    FUZZ_CHECK(corpus, argv[2]);
+    char *line = NULL;
+    size_t count = 0;
+    for (size_t capacity = 0; getline(&line, &capacity, corpus) > 0;) {
+        fprintf(stderr, "%s:%zu\n", argv[2], ++count);
+        target(unescape(line));
+    }
+    free(line);
+    fclose(corpus);
+    return count == 0;
+}
+
+#endif

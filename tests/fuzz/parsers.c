@@ -1,0 +1,113 @@
+/* The targets that take text: JSON payloads, selectors and the configuration. */
+#include <stdlib.h>
+
+#include "base/utf8.h"
+#include "fuzz.h"
+#include "gateway.h"
+#include "selector/selector.h"
+#include "json/number.h"
+#include "json/path.h"
+#include "json/text.h"
+
+enum {
+    VISITS_MAX = 64
+};
+
+static void check_value(span value)
+{
+    struct json_document document;
+    struct json_number number;
+    FUZZ_CHECK(json_open(&document, value) && span_equal(document.root, value), "a part of JSON");
+    if (json_type_of(value) == JSON_NUMBER)
+        FUZZ_CHECK(json_number_parse(value, &number), "a JSON number");
+    if (json_type_of(value) != JSON_STRING)
+        return;
+    char buffer[JSON_CHARACTER_MAX];
+    for (span rest = json_string_inside(value); rest.size > 0;)
+        FUZZ_CHECK(json_character_take(&rest, true, buffer).size > 0, "a character");
+}
+
+static void check_written(span text)
+{
+    struct writer writer = {0};
+    json_write_string(&writer, text);
+    writer = (struct writer){sim_resize(NULL, writer.size), 0};
+    json_write_string(&writer, text);
+    check_value((span){writer.buffer, writer.size});
+    free(writer.buffer);
+}
+
+/* A document, and a path. Whatever is found in a document must be a document itself. */
+void fuzz_json(span input)
+{
+    span text = fuzz_take_copy(&input);
+    span path = fuzz_take_copy(&input);
+    struct json_document document;
+    span values[VISITS_MAX];
+    size_t count = 0;
+    if (json_open(&document, text))
+        values[count++] = document.root;
+    span found = json_find(&document, (span){path.data, json_path_size(path)});
+    if (found.size > 0)
+        values[count++] = found;
+    for (size_t i = 0; i < count; i++) {
+        check_value(values[i]);
+        struct json_member member;
+        for (struct json_walk walk = json_walk_of(values[i]); json_walk_next(&walk, &member);) {
+            if (walk.is_object)
+                check_value(member.key);
+            if (count < VISITS_MAX)
+                values[count++] = member.value;
+        }
+    }
+    json_number_parse(text, &(struct json_number){0});
+    check_written(text);
+    free((void *)text.data);
+    free((void *)path.data);
+}
+
+/* A selector, a payload, and the value of the property k. What is remembered of the payload from
+ * one evaluation must not change the result of the next. */
+void fuzz_selector(span input)
+{
+    static max_align_t region[512 * KIB / sizeof(max_align_t)];
+    struct heap *heap = heap_create(region, sizeof region, 0);
+    struct arena arena = {.heap = heap};
+    span text = fuzz_take_copy(&input);
+    struct message message = {.topic = SPAN("site/7/t.x"), .payload = fuzz_take_copy(&input)};
+    if (utf8_is_text(input))
+        message_add_property(&message, SPAN("k"), input, &arena);
+
+    struct syntax syntax = syntax_of((enum syntax_kind)(input.size % (SYNTAX_FIORANO + 1)));
+    struct selector *selector = NULL;
+    weir_fault fault = {""};
+    if (selector_compile(heap, HEAP_TOPIC, text, &syntax, &selector, &fault) != WEIR_OK) {
+        FUZZ_CHECK(fault.text[0], "a selector was refused without a word");
+    } else if (selector) {
+        struct selector_subject subject;
+        selector_subject_init(&subject, &message);
+        enum selector_result result = selector_evaluate(selector, &subject);
+        FUZZ_CHECK(selector_evaluate(selector, &subject) == result, "a second evaluation");
+        heap_free(heap, selector);
+    }
+    FUZZ_CHECK(heap_usage(heap, HEAP_TOPIC).used_bytes == 0, "a selector's memory");
+    FUZZ_CHECK(selector_parenthesised_size(text) <= text.size, "its parentheses");
+    free((void *)text.data);
+    free((void *)message.payload.data);
+}
+
+/* A configuration, and the file "other" beside it. If a broker starts with it, that must also
+ * reload it and stop. */
+void fuzz_config(span input)
+{
+    struct rig *rig = rig_create(1);
+    struct instance *gateway = gateway_add(rig);
+    sim_write_file(gateway->node, GATEWAY_CONFIG_PATH, fuzz_take_part(&input));
+    sim_write_file(gateway->node, "/etc/other", input);
+    if (gateway_start(gateway)) {
+        sim_run(rig->world, SECOND_MS / 10);
+        gateway_reload(gateway);
+        gateway_stop(gateway);
+    }
+    rig_destroy(rig);
+}
