@@ -40,7 +40,7 @@ class Files(harness.TestCase):
                          "username": "u", "password_file": SECRET, "reconnect_attempts": 0}]},
             start=False, files=FILES)
         self.config = json.dumps(self.broker.config, indent=1, ensure_ascii=False)
-        self.config = "// Réglages\n" + self.config.replace("{", "{ /* à revoir */", 1) + " // fin\n"
+        self.config = "// Réglages\n{ /* à revoir */" + self.config[1:] + " // fin\n"
 
     def refusal(self, name, content):
         """What --check says while one file has this content."""
