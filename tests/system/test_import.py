@@ -271,6 +271,12 @@ class Bridges(Case):
         self.assertEqual(
             self.crossings(lambda _, lines: self.start_weir(self.convert(*lines)), 8, 3), expected)
 
+    def test_more_topics_than_one_selector_holds_take_more_bridges(self):
+        config = self.convert("connection c", "address 127.0.0.1:1",
+                              *(f"topic site/+/device{number}/temp" for number in range(200)))
+        selectors = "".join(bridge["selector"] for bridge in config["bridges"])
+        self.assertEqual(re.findall(r"device(\d+)", selectors), list(map(str, range(200))))
+
     def test_a_connections_keys(self):
         config = self.convert(
             "connection a/b", "addresses one.example:8883 two.example ::1:8884", "topic # out 2",

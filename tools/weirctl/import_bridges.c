@@ -23,6 +23,8 @@ struct route {
     bool goes_out;
     bool comes_in;
     const struct route *leader; /* the first route of the bridge that carries it */
+    const char *condition;
+    size_t selector_bytes; /* of a leader */
 };
 
 struct source {
@@ -82,11 +84,6 @@ static const char *read_route(struct import *import, const char *rest, struct ro
     return filter_wildcard_count(span_of(local)) > CAPTURES_MAX ? "too many wildcards" : NULL;
 }
 
-static bool has_same_prefixes(const struct route *a, const struct route *b)
-{
-    return strcmp(a->local, b->local) == 0 && strcmp(a->remote, b->remote) == 0;
-}
-
 /* Whether its prefix followed by # is a filter that takes all of it. */
 static bool can_share(const struct route *route)
 {
@@ -94,57 +91,10 @@ static bool can_share(const struct route *route)
     return *route->pattern && (size ? route->local[size - 1] == '/' : *route->pattern != '$');
 }
 
-/* What comes in uses the connection of what goes out the same way, which keeps echoes away. */
-static const struct route *find_leader(const struct source *source, const struct route *route)
+static bool can_join(const struct route *a, const struct route *b)
 {
-    const struct route *first_out = NULL;
-    for (const struct route *other = source->routes; other; other = other->next) {
-        if (!other->goes_out)
-            continue;
-        if (other == route ||
-            (has_same_prefixes(other, route) && can_share(other) && can_share(route)))
-            return other;
-        first_out = first_out ? first_out : other;
-    }
-    return first_out ? first_out : source->routes;
-}
-
-static void read_routes(struct source *source)
-{
-    struct route **end = &source->routes;
-    for (struct line *line = source->start; line; line = line->next) {
-        if (line->bridge != source->start || !line_is(line, "topic"))
-            continue;
-        struct route *route = import_alloc(source->import, sizeof *route);
-        const char *cause = read_route(source->import, line->value, route);
-        line->is_taken = true;
-        if (cause) {
-            import_note(line, "left out: %s", cause);
-        } else {
-            *end = route;
-            end = &route->next;
-        }
-    }
-    for (struct route *route = source->routes; route; route = route->next)
-        route->leader = find_leader(source, route);
-}
-
-static void add_target(struct import *import, cJSON *object, const char *prefix,
-                       const char *pattern)
-{
-    const char *filter = joined(import, prefix, pattern);
-    struct writer to = {import_alloc(import, strlen(filter) * GROWTH_MAX), 0};
-    for (char wildcard[] = "{0}"; *filter; filter++) {
-        if (*filter == '+' || *filter == '#') {
-            wildcard[1]++;
-            write_bytes(&to, span_of(wildcard));
-            continue;
-        }
-        if (*filter == '{' || *filter == '}')
-            write_u8(&to, (uint8_t)*filter);
-        write_u8(&to, (uint8_t)*filter);
-    }
-    cJSON_AddStringToObject(object, "to", to.buffer);
+    return strcmp(a->local, b->local) == 0 && strcmp(a->remote, b->remote) == 0 && can_share(a) &&
+           can_share(b);
 }
 
 /* A selector that matches what the filter does. */
@@ -165,6 +115,75 @@ static const char *condition_of(struct import *import, const char *filter)
     return text.size ? text.buffer : "TRUE";
 }
 
+/* Joins the first bridge that maps it the same way and whose selector has room, or starts one. */
+static void place_outward(const struct source *source, struct route *route)
+{
+    struct import *import = source->import;
+    route->condition = condition_of(import, joined(import, route->local, route->pattern));
+    size_t size = strlen(route->condition) + strlen(" OR ");
+    struct route *leader = source->routes;
+    while (leader != route && !(leader->leader == leader && can_join(leader, route) &&
+                                leader->selector_bytes + size <= SELECTOR_TEXT_MAX))
+        leader = leader->next;
+    leader->selector_bytes += size;
+    route->leader = leader;
+}
+
+/* It takes the connection of what goes out the same way, which keeps echoes away. */
+static void place_inward(const struct source *source, struct route *route)
+{
+    const struct route *found = NULL;
+    for (const struct route *other = source->routes; other; other = other->next) {
+        if (other->goes_out && (!found || (can_join(other, route) && !can_join(found, route))))
+            found = other;
+    }
+    route->leader = found ? found->leader : source->routes;
+}
+
+static void read_routes(struct source *source)
+{
+    struct route **end = &source->routes;
+    for (struct line *line = source->start; line; line = line->next) {
+        if (line->bridge != source->start || !line_is(line, "topic"))
+            continue;
+        struct route *route = import_alloc(source->import, sizeof *route);
+        const char *cause = read_route(source->import, line->value, route);
+        line->is_taken = true;
+        if (cause) {
+            import_note(line, "left out: %s", cause);
+        } else {
+            *end = route;
+            end = &route->next;
+        }
+    }
+    for (struct route *route = source->routes; route; route = route->next) {
+        if (route->goes_out)
+            place_outward(source, route);
+    }
+    for (struct route *route = source->routes; route; route = route->next) {
+        if (!route->goes_out)
+            place_inward(source, route);
+    }
+}
+
+static void add_target(struct import *import, cJSON *object, const char *prefix,
+                       const char *pattern)
+{
+    const char *filter = joined(import, prefix, pattern);
+    struct writer to = {import_alloc(import, strlen(filter) * GROWTH_MAX), 0};
+    for (char wildcard[] = "{0}"; *filter; filter++) {
+        if (*filter == '+' || *filter == '#') {
+            wildcard[1]++;
+            write_bytes(&to, span_of(wildcard));
+            continue;
+        }
+        if (*filter == '{' || *filter == '}')
+            write_u8(&to, (uint8_t)*filter);
+        write_u8(&to, (uint8_t)*filter);
+    }
+    cJSON_AddStringToObject(object, "to", to.buffer);
+}
+
 static void add_outward(struct import *import, cJSON *bridge, const struct route *leader)
 {
     const char *selector = NULL;
@@ -172,7 +191,7 @@ static void add_outward(struct import *import, cJSON *bridge, const struct route
     for (const struct route *route = leader; route; route = route->next) {
         if (route->leader != leader || !route->goes_out)
             continue;
-        const char *condition = condition_of(import, joined(import, route->local, route->pattern));
+        const char *condition = route->condition;
         pattern = selector ? "#" : pattern;
         selector = selector ? import_format(import, "%s OR %s", selector, condition) : condition;
     }
@@ -299,7 +318,7 @@ static void add_bridge(const struct source *source, const struct route *leader, 
     cJSON_AddNumberToObject(bridge, "qos", (double)qos);
     if (number > 1)
         import_note(source->start,
-                    "other prefixes need another connection, %s, whose client "
+                    "its topics need another connection, %s, whose client "
                     "identifier ends in %s",
                     name, suffix);
 }
