@@ -30,7 +30,8 @@ static void say_last_words(int signal_number)
     signal(signal_number, SIG_DFL);
 }
 
-/* So that a crash or a failed assertion names its seed, as does a sanitizer that is told to abort. */
+/* So that a crash or a failed assertion names its seed, as does a sanitizer that is told to abort.
+ */
 static void prepare_last_words(uint64_t seed)
 {
     last_words_size =
