@@ -100,10 +100,11 @@ weir_status will_replay(struct server *server, const struct record *record)
     if (will)
         sorted_remove(&server->stored_wills, hub->loop.heap, id);
     will_free(hub, will);
-    if (reader.left == 0)
+    uint32_t delay_s = (uint32_t)read_varint(&reader);
+    struct reader trial = reader;
+    if (!message_decode(&trial, &(struct message){0})) /* as when the record cancels it */
         return WEIR_OK;
 
-    uint32_t delay_s = (uint32_t)read_varint(&reader);
     will = allocate(hub, id, delay_s, reader.left);
     if (!will || !sorted_insert(&server->stored_wills, hub->loop.heap, HEAP_SESSION, id, will)) {
         will_free(hub, will);

@@ -44,7 +44,7 @@ bool message_decode(struct reader *reader, struct message *message)
     message->username = read_counted(reader);
     message->former_topics = read_counted(reader);
     message->payload = read_rest(reader);
-    return !reader->failed;
+    return !reader->failed && message->qos <= 2 && message->topic.size > 0;
 }
 
 bool target_read(struct reader *reader, struct stored_target *target)

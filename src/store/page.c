@@ -152,7 +152,8 @@ void pages_thaw(struct backlog *backlog, bool are_gone)
 
 void pages_drop_below(struct backlog *backlog, uint64_t floor)
 {
-    while (backlog->pages.count > 0 && backlog->pages.items[0].key < floor / PAGE_BITS)
+    while (backlog->pages.count > 0 &&
+           (floor == UINT64_MAX || backlog->pages.items[0].key < floor / PAGE_BITS))
         remove_page(backlog, backlog->pages.items[0].value, false);
 }
 
