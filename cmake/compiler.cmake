@@ -24,6 +24,12 @@ if(NOT DEFINED CMAKE_INTERPROCEDURAL_OPTIMIZATION AND NOT WEIR_SANITIZE)
     set(CMAKE_INTERPROCEDURAL_OPTIMIZATION ON)
 endif()
 
+# Tests link the same objects' ordinary code, as optimising each of them whole would take minutes.
+if(CMAKE_INTERPROCEDURAL_OPTIMIZATION AND BUILD_TESTING AND CMAKE_C_COMPILER_ID STREQUAL GNU)
+    list(TRANSFORM CMAKE_C_COMPILE_OPTIONS_IPO REPLACE no-fat fat)
+    set(WEIR_TEST_LINK_OPTIONS -fno-lto)
+endif()
+
 add_compile_options(
     -fstack-protector-strong -ffunction-sections -fdata-sections
     -fmacro-prefix-map=${PROJECT_SOURCE_DIR}/=)
