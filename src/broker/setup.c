@@ -131,6 +131,7 @@ static void replace(weir_broker *broker, struct setup *setup)
     old->replaced_ms = loop->now_ms;
     setup_adopt(broker, setup, old);
     doors_adopt(&setup->doors, &broker->server);
+    server_reselect(&broker->server);
     heap_set_reserve(loop->heap, 0); /* for the few small things that new bridges need */
     if (bridges_restore(&setup->bridges) != WEIR_OK)
         log_error(loop, "a bridge has no memory to start in; reload again when there is some");

@@ -85,7 +85,7 @@ void presence_end(struct hub *, struct session *);
 
 /* will.c */
 /* NULL when memory is full. It is stored from now on, though nothing waits for that. */
-struct will *will_create(struct hub *, const struct message *, uint32_t delay_s);
+struct will *will_create(struct hub *, const struct message *, uint32_t delay_s, bool is_claimed);
 uint32_t will_delay_s(const struct will *);
 /* These two end the will, which may be NULL. */
 void will_publish(struct hub *, struct will **);

@@ -19,6 +19,7 @@ struct arrival {
     const struct connect *connect;
     struct identity identity;
     uint32_t expiry_s;
+    bool is_claimed; /* its user name is taken on trust */
     bool has_assigned_id;
     bool has_session;
     bool needs_commit; /* a restart must not bring back the session that it replaced */
@@ -88,9 +89,11 @@ static struct session *open_session(struct hub *hub, struct arrival *arrival)
 {
     struct session *session = take_over(hub, arrival);
     if (session) {
-        if (!span_equal(session->identity.username, arrival->identity.username)) {
+        if (!span_equal(session->identity.username, arrival->identity.username) ||
+            session->is_claimed != arrival->is_claimed) {
             if (!session_name(hub, session, &arrival->identity, true))
                 return NULL;
+            session->flow->has_missed = true; /* other rules may apply to it now */
             entry_touch(hub->store, &session->flow->entry);
         }
         presence_return(hub, session);
@@ -105,6 +108,7 @@ static struct session *open_session(struct hub *hub, struct arrival *arrival)
             return NULL;
         }
     }
+    session->is_claimed = arrival->is_claimed;
     if (session->is_durable && session->flow->expiry_s != arrival->expiry_s) {
         session->flow->expiry_s = arrival->expiry_s;
         entry_touch(hub->store, &session->flow->entry);
@@ -207,7 +211,8 @@ static uint8_t make_will(struct hub *hub, const struct arrival *arrival, struct 
                                                 &message, &fault);
     if (reason == REASON_SUCCESS)
         *will = will_create(hub, &message,
-                            properties_number(&publish->properties, PROPERTY_WILL_DELAY, 0));
+                            properties_number(&publish->properties, PROPERTY_WILL_DELAY, 0),
+                            arrival->is_claimed);
     if (*will)
         return REASON_SUCCESS;
     if (!fault.cause) {
@@ -226,6 +231,7 @@ static void admit(struct hub *hub, struct client *client, const struct connect *
     arrival.expiry_s = connect->version < MQTT_5
                            ? old_expiry_s
                            : properties_number(&connect->properties, PROPERTY_SESSION_EXPIRY, 0);
+    arrival.is_claimed = client->proof == PROOF_NONE && username.size > 0;
     char assigned_id[ASSIGNED_ID_BYTES];
     arrival.has_assigned_id = connect->client_id.size == 0;
     if (arrival.has_assigned_id) { /* [MQTT-3.1.3-6] */

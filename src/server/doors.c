@@ -80,7 +80,6 @@ weir_status doors_open(struct doors *doors, struct server *server, weir_fault *f
 /* NULL, or why the client cannot stay. */
 static const char *review(struct server *server, struct client *client, const struct doors *old)
 {
-    struct hub *hub = &server->router.hub;
     const struct doors *doors = &server->doors;
     struct session *session = client->session;
     client->listener = (uint32_t)find_same(doors, old, client->listener);
@@ -93,16 +92,7 @@ static const char *review(struct server *server, struct client *client, const st
         return passwords_have(doors->passwords, session->identity.username)
                    ? NULL
                    : "its user is no longer in the password file";
-    if (!is_open)
-        return "its listener now needs a login";
-    if (client->proof == PROOF_PASSWORD || doors->believes_names ||
-        !session->identity.username.size)
-        return NULL;
-    /* A name that it only claimed must not start to count. */
-    session->identity.username.size = 0;
-    if (session->is_durable)
-        entry_touch(hub->store, &session->flow->entry);
-    return NULL;
+    return is_open ? NULL : "its listener now needs a login";
 }
 
 void doors_adopt(struct doors *doors, struct server *server)
@@ -120,7 +110,10 @@ void doors_adopt(struct doors *doors, struct server *server)
     }
     for (struct table_node *node = table_next(&hub->sessions, NULL), *next; node; node = next) {
         next = table_next(&hub->sessions, node);
-        struct channel *channel = OWNER_OF(node, struct session, node)->channel;
+        struct session *session = OWNER_OF(node, struct session, node);
+        if (session->is_claimed && !doors->believes_names) /* so that it does not start to count */
+            session->identity.username.size = 0;
+        struct channel *channel = session->channel;
         const char *why = channel ? review(server, client_of(channel), &old) : NULL;
         if (why)
             client_close(hub, client_of(channel), WEIR_LOG_WARNING, REASON_ADMINISTRATIVE_ACTION,

@@ -1,4 +1,4 @@
-/* The server's start and stop. */
+/* What is done to the server as a whole, from its start to its stop. */
 #include "server/client.h"
 
 void server_init(struct server *server)
@@ -37,6 +37,17 @@ void server_start(struct server *server)
 {
     wills_restore(server);
     each_session(&server->router.hub, presence_leave);
+}
+
+void server_reselect(struct server *server)
+{
+    each_session(&server->router.hub, subscriptions_reselect);
+}
+
+void server_kick(struct server *server, struct session *session)
+{
+    client_close(&server->router.hub, client_of(session->channel), WEIR_LOG_WARNING,
+                 REASON_ADMINISTRATIVE_ACTION, "an administrator closed its connection");
 }
 
 static void publish_prompt_will(struct hub *hub, struct session *session)

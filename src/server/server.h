@@ -48,6 +48,8 @@ weir_status server_restore(struct server *);
 /* After store_start, when every backlog has an owner: publishes the wills of the clients that the
  * last run left connected, and lets sessions expire. */
 void server_start(struct server *);
+/* After a reload: gives subscriptions the new text of the selectors that they name. */
+void server_reselect(struct server *);
 /* Shuts the listeners and closes every client. */
 void server_stop(struct server *);
 bool server_has_stopped(const struct server *);

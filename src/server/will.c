@@ -3,10 +3,12 @@
 #include "route/inbound.h"
 #include "server/client.h"
 
+#define CLAIMED (UINT64_C(1) << 32) /* nothing has proved its user name */
+
 struct will {
     struct entry entry;
     uint64_t id;
-    uint32_t delay_s;
+    uint64_t terms; /* its delay in seconds, and CLAIMED */
     uint32_t size;
     char encoded[];
 };
@@ -17,7 +19,7 @@ static void save(const struct entry *entry, struct writer *writer)
     write_varint(writer, will->id);
     if (entry->is_retired)
         return;
-    write_varint(writer, will->delay_s);
+    write_varint(writer, will->terms);
     write_bytes(writer, (span){will->encoded, will->size});
 }
 
@@ -28,11 +30,11 @@ static void release(struct loop *loop, struct entry *entry)
 
 static const struct entry_kind kind = {RECORD_WILL, save, release};
 
-static struct will *allocate(struct hub *hub, uint64_t id, uint32_t delay_s, size_t size)
+static struct will *allocate(struct hub *hub, uint64_t id, uint64_t terms, size_t size)
 {
     struct will *will = heap_alloc(hub->loop.heap, HEAP_SESSION, sizeof *will + size);
     if (will)
-        *will = (struct will){{.kind = &kind}, id, delay_s, (uint32_t)size};
+        *will = (struct will){{.kind = &kind}, id, terms, (uint32_t)size};
     return will;
 }
 
@@ -44,11 +46,13 @@ static struct message message_of(const struct will *will)
     return message;
 }
 
-struct will *will_create(struct hub *hub, const struct message *message, uint32_t delay_s)
+struct will *will_create(struct hub *hub, const struct message *message, uint32_t delay_s,
+                         bool is_claimed)
 {
     struct writer writer = {0};
     message_encode(&writer, message);
-    struct will *will = allocate(hub, backlog_new_id(hub->store), delay_s, writer.size);
+    struct will *will = allocate(hub, backlog_new_id(hub->store),
+                                 delay_s | (is_claimed ? CLAIMED : 0), writer.size);
     if (!will)
         return NULL;
     message_encode(&(struct writer){will->encoded, 0}, message);
@@ -59,7 +63,7 @@ struct will *will_create(struct hub *hub, const struct message *message, uint32_
 
 uint32_t will_delay_s(const struct will *will)
 {
-    return will->delay_s;
+    return (uint32_t)will->terms;
 }
 
 void will_discard(struct hub *hub, struct will **will)
@@ -84,6 +88,8 @@ void will_publish(struct hub *hub, struct will **will)
     struct message message = message_of(*will);
     message.timestamp_ms = hub->loop.wall_ms;
     message.arrived_ms = store_now_ms(hub->store);
+    if (((*will)->terms & CLAIMED) && !server_of(hub)->doors.believes_names)
+        message.username = SPAN("");
     arena_reset(&router->scratch);
     if (inbound_permit(router, &message) == REASON_SUCCESS)
         router_publish(router, &message, &(struct origin){0}, &(bool){0});
@@ -100,12 +106,12 @@ weir_status will_replay(struct server *server, const struct record *record)
     if (will)
         sorted_remove(&server->stored_wills, hub->loop.heap, id);
     will_free(hub, will);
-    uint32_t delay_s = (uint32_t)read_varint(&reader);
+    uint64_t terms = read_varint(&reader);
     struct reader trial = reader;
     if (!message_decode(&trial, &(struct message){0})) /* as when the record cancels it */
         return WEIR_OK;
 
-    will = allocate(hub, id, delay_s, reader.left);
+    will = allocate(hub, id, terms, reader.left);
     if (!will || !sorted_insert(&server->stored_wills, hub->loop.heap, HEAP_SESSION, id, will)) {
         will_free(hub, will);
         return WEIR_NO_MEMORY;

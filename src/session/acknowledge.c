@@ -4,6 +4,12 @@
 
 void delivery_attach(struct hub *hub, struct session *session, struct channel *channel)
 {
+    struct flow *flow = session->flow;
+    if (flow && flow->has_missed) {
+        flow->has_missed = false;
+        LIST_EACH (node, &flow->consumers)
+            OWNER_OF(node, struct subscription_details, consumer)->cursor = (struct cursor){0};
+    }
     session->channel = channel;
     delivery_wake(hub, session);
 }

@@ -122,6 +122,8 @@ weir_status delivery_send(struct hub *hub, struct session *session, const struct
     struct publish publish;
     size_t size = 0;
     weir_status status = prepare(hub, session, message, terms, stored, NULL, &publish, &size);
+    if (status == WEIR_LIMIT && source && source->backlog->owner)
+        session->flow->has_missed = true;
     if (status != WEIR_OK)
         return status;
     if (publish.qos == 0)

@@ -38,6 +38,7 @@ struct flow {
     struct timer timer;  /* while its client is away */
     uint64_t left_ms;    /* by the store's clock */
     uint32_t expiry_s;
+    bool has_missed; /* a queue's message that it may be able to take when it returns */
 };
 
 struct session {
@@ -53,6 +54,7 @@ struct session {
     bool is_durable : 1;
     bool is_listed : 1;  /* by its client identifier */
     bool is_bridged : 1; /* its client is a Mosquitto bridge */
+    bool is_claimed : 1; /* nothing has proved its user name, so that is not stored */
 };
 
 /* A session with no name, that nothing can find; NULL when memory is full. */

@@ -10,7 +10,7 @@ static void save_session(const struct entry *entry, struct writer *writer)
     write_varint(writer, flow->expiry_s);
     write_varint(writer, flow->left_ms);
     write_counted(writer, flow->session->identity.client_id);
-    write_counted(writer, flow->session->identity.username);
+    write_counted(writer, flow->session->is_claimed ? SPAN("") : flow->session->identity.username);
 }
 
 static void release_session(struct loop *loop, struct entry *entry)

@@ -326,6 +326,31 @@ uint8_t subscription_add(struct hub *hub, struct session *session, const struct 
     return REASON_SUCCESS;
 }
 
+void subscriptions_reselect(struct hub *hub, struct session *session)
+{
+    LIST_EACH (node, &session->subscriptions) {
+        struct subscription *old = OWNER_OF(node, struct subscription, in_session);
+        const struct subscription_details *details = old->details;
+        if (!details || details->prefix_size == 0)
+            continue;
+        struct request request = {.text = details->filter,
+                                  .syntax = &details->syntax,
+                                  .options = old->interest.options,
+                                  .identifier = old->interest.identifier,
+                                  .selector = details->selector,
+                                  .is_stored = true};
+        weir_fault fault;
+        arena_reset(&hub->scratch);
+        uint8_t reason = request_parse(hub, &request, &hub->scratch, &fault);
+        request.is_stored = false; /* so that a change is recorded */
+        if (reason == REASON_SUCCESS)
+            reason = subscription_add(hub, session, &request, &old, &(bool){0}, &fault);
+        if (reason != REASON_SUCCESS)
+            log_warning(&hub->loop, "client %.*s keeps its old selector for %.*s: %s",
+                        SPAN_ARG(session->identity.client_id), SPAN_ARG(request.text), fault.text);
+    }
+}
+
 weir_status subscription_replay(struct hub *hub, const struct record *record)
 {
     struct reader reader = reader_of(record->body);

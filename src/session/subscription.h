@@ -34,6 +34,9 @@ struct group {
     struct queue *queue;
     struct backlog *backlog;
     struct task pump;
+    /* A run of messages that are all claimed or done, for cursors to jump over. */
+    uint64_t taken_from;
+    struct cursor taken_to;
     bool is_bridged; /* so no client may consume it */
 };
 
@@ -91,6 +94,8 @@ struct subscription *subscription_find(struct hub *, struct session *, const str
 void subscription_remove(struct hub *, struct subscription *);
 /* Removes all of a session's, with no record of it. */
 void subscriptions_free(struct hub *, struct session *);
+/* After a reload: those that name a selector get its new text. */
+void subscriptions_reselect(struct hub *, struct session *);
 weir_status subscription_replay(struct hub *, const struct record *);
 
 /* The session's subscription to this set, or NULL. */

@@ -209,6 +209,17 @@ class Leaving(QueueCase):
         small.disconnect()
         self.assertEqual(self.rest(), [1])
 
+    def test_or_for_the_same_to_come_back_able_to_take_it(self):
+        self.start()
+        self.fill("x" * 500, "small")
+        narrow = self.consumer(client_id="c", durable=True,
+                               properties={"maximum_packet_size": 200})
+        self.assert_payloads([narrow.message()], "small")
+        narrow.disconnect()
+        wide = self.broker.connect("c", durable=True)
+        self.fill("next")
+        self.assert_payloads([wide.message()], "x" * 500)
+
 
 class Filling(QueueCase):
     def test_a_rejected_publish_is_stored_nowhere_but_is_heard_live(self):

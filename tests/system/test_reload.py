@@ -38,6 +38,25 @@ class Routing(harness.TestCase):
         sensor.publish("in", "41", qos=1)
         self.assert_payloads(watcher.drain(), "40", "21")
 
+    def test_so_does_a_named_one_and_it_is_stored(self):
+        queues = {"queues": [{"name": "q", "topic": "in"}]}
+        weir = self.weir({"selectors": {"hot": "payload > 30"}, **queues})
+        sensor, watcher, consumer = weir.connect(), weir.connect("w", durable=True), weir.connect()
+        watcher.subscribe("$select/hot/in", qos=1)
+        consumer.subscribe("$select/hot/$queue/q", qos=1)
+        sensor.publish("in", "20", qos=1)
+        self.assertIn(DONE, reload(weir, {"selectors": {"hot": "payload < 30"}, **queues}))
+        sensor.publish("in", "41", qos=1)
+        sensor.publish("in", "21", qos=1)
+        self.assert_payloads(watcher.pending(), "21")
+        self.assert_payloads(consumer.messages(2), "20", "21")
+        watcher.disconnect()
+        weir.configure({})
+        weir.restart()
+        for payload in "42", "22":
+            weir.connect().publish("in", payload, qos=1)
+        self.assert_payloads(weir.connect("w", durable=True).pending(), "22")
+
     def test_under_load_no_message_is_lost_repeated_or_reordered(self):
         upstream = self.weir()
         bridge = {"name": "up", "topic": "site/#", "url": upstream.url}
@@ -136,6 +155,38 @@ class Access(harness.TestCase):
         impostor = weir.connect(username="ana")
         reload(weir, {"acl": [{"user": "ana", "topic": "#", "allow": ["publish"]}]})
         self.assertEqual(impostor.publish("a", qos=1).reason, 0x87)
+
+    def test_nor_does_its_will(self):
+        acl = [{"user": "ana", "topic": "valve", "allow": ["publish"]},
+               {"topic": "#", "allow": ["subscribe"]}, {"topic": "end", "allow": ["publish"]}]
+        for is_crash in False, True:
+            with self.subTest(is_crash=is_crash):
+                weir = self.weir()
+                will = {"topic": "valve", "payload": "open", "retain": True}
+                pretender = weir.connect("p", username="ana", will=will, durable=True)
+                if is_crash:
+                    weir.configure({"acl": acl})
+                    weir.restart(kill=True)
+                else:
+                    self.assertIn(DONE, reload(weir, {"acl": acl}))
+                    pretender.disconnect(reason=4)
+                watcher = weir.connect()
+                watcher.subscribe("valve")
+                self.assertEqual(watcher.pending(), [])
+
+    def test_nor_does_it_lock_its_client_out_of_its_session(self):
+        config = {"acl": [{"topic": "#", "allow": ["publish", "subscribe"]}]}
+        for is_restart in False, True:
+            with self.subTest(is_restart=is_restart):
+                weir = self.weir()
+                logger = weir.connect("logger", username="ana", durable=True)
+                logger.subscribe("a", qos=1)
+                logger.disconnect()
+                weir.connect().publish("a", "kept", qos=1)
+                weir.configure(config)
+                weir.restart() if is_restart else reload(weir)
+                logger = weir.connect("logger", username="ana", durable=True)
+                self.assert_payloads(logger.pending(), "kept")
 
     def test_users_come_and_go_with_the_password_file(self):
         weir = self.weir({"password_file": "passwd"},
