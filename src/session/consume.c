@@ -83,18 +83,27 @@ static weir_status offer(struct hub *hub, struct subscription *consumer,
 /* Gives the consumer one message, or WEIR_CLOSED if there is none for it. */
 static weir_status take_turn(struct hub *hub, struct subscription *consumer, size_t *steps)
 {
+    struct group *set = consumer->group;
     struct cursor *cursor = &consumer->details->cursor;
     for (;;) {
+        if (cursor->ordinal >= set->taken_from && cursor->ordinal < set->taken_to.ordinal)
+            *cursor = set->taken_to;
+        uint64_t from = cursor->ordinal;
         struct stored stored;
-        weir_status status = backlog_read(consumer->group->backlog, cursor, steps, &stored);
+        weir_status status = backlog_read(set->backlog, cursor, steps, &stored);
         if (status != WEIR_OK)
             return status;
         status = offer(hub, consumer, &stored);
         if (status == WEIR_LIMIT || status == WEIR_CLOSED)
             continue;
-        if (status != WEIR_OK)
+        if (status != WEIR_OK) {
             *cursor = (struct cursor){.ordinal = stored.ordinal};
-        return status;
+            return status;
+        }
+        if (from != set->taken_to.ordinal)
+            set->taken_from = from;
+        set->taken_to = *cursor;
+        return WEIR_OK;
     }
 }
 
@@ -151,6 +160,7 @@ weir_status queue_take_back(struct hub *hub, struct slot *slot, const struct sto
     struct group *set = backlog->owner;
     if (!set)
         return WEIR_OK;
+    set->taken_from = set->taken_to.ordinal;
     LIST_EACH (node, &set->members) {
         struct cursor *cursor = &member_of(node)->details->cursor;
         if (cursor->ordinal > slot->ordinal)
