@@ -144,9 +144,10 @@ static weir_status fill(struct store *store, const struct segment *segment,
     return status;
 }
 
-/* A reader that has run off the end of a block keeps that block, and is read ahead for. */
+/* A reader that has run off the end of a block keeps that block, and is read ahead for. Any other
+ * gets the bytes on both sides, for a walk of retained messages mostly goes from new to old. */
 static struct cache_block *choose_block(struct store *store, const struct segment *segment,
-                                        uint32_t offset, size_t *size)
+                                        uint32_t *offset, size_t *size)
 {
     struct cache *cache = &store->cache;
     if (*size > cache->block_bytes) {
@@ -157,14 +158,16 @@ static struct cache_block *choose_block(struct store *store, const struct segmen
     }
     struct cache_block *oldest = cache->blocks;
     for (struct cache_block *block = cache->blocks; block < cache->blocks + LARGE; block++) {
-        if (block->edition == segment->edition && offset - block->offset <= block->size) {
+        if (block->edition == segment->edition && *offset - block->offset <= block->size) {
             *size = cache->block_bytes;
             return block;
         }
         if (cache->clock - block->used_at > cache->clock - oldest->used_at)
             oldest = block;
     }
-    *size = MAX(*size, MIN(SECTOR_BYTES, cache->block_bytes));
+    uint32_t before = (uint32_t)MIN(*offset % SECTOR_BYTES, (cache->block_bytes - *size) / 2);
+    *offset -= before;
+    *size = MIN(before + MAX(*size, SECTOR_BYTES), cache->block_bytes);
     return oldest;
 }
 
@@ -195,8 +198,7 @@ weir_status cache_view(struct store *store, const struct segment *segment, uint3
                                        : SPAN("");
         return WEIR_OK;
     }
-    size_t left = segment->synced_end - offset;
-    size = MIN(size, left);
+    size = MIN(size, segment->synced_end - offset);
 
     struct cache_block *block = cache->blocks;
     while (block <= cache->blocks + LARGE &&
@@ -204,10 +206,12 @@ weir_status cache_view(struct store *store, const struct segment *segment, uint3
              offset + size <= block->offset + block->size))
         block++;
     if (block > cache->blocks + LARGE) {
-        block = choose_block(store, segment, offset, &size);
+        uint32_t start = offset;
+        block = choose_block(store, segment, &start, &size);
         if (!block)
             return WEIR_NO_MEMORY;
-        *block = (struct cache_block){block->bytes, 0, offset, (uint32_t)MIN(size, left), 0};
+        size = MIN(size, segment->synced_end - start);
+        *block = (struct cache_block){block->bytes, 0, start, (uint32_t)size, 0};
         weir_status status = fill(store, segment, block);
         if (status != WEIR_OK)
             return status;
