@@ -18,6 +18,7 @@ struct cursor {
     uint32_t segment;
     uint32_t offset;
     uint32_t edition; /* of the segment, when `offset` was right */
+    bool has_leapt;   /* or tried to, since its last message */
 };
 
 /* What one segment holds of one backlog. */

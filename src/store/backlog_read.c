@@ -4,6 +4,7 @@
 enum {
     STEP_BYTES = 256, /* a record costs one step, and another for each of these */
     INDEX_STEPS = 32,
+    LEAP_BYTES_MAX = 2 * 1024 * 1024,
 };
 
 static void spend(size_t *steps, size_t cost)
@@ -36,8 +37,9 @@ static weir_status locate(struct backlog *backlog, struct cursor *cursor, size_t
     for (at -= at > 0; at < store->segments.count; at++) {
         struct segment *segment = *found = segment_at(store, at);
         if (segment->edition != cursor->edition)
-            *cursor =
-                (struct cursor){cursor->ordinal, 0, segment->name.number, 0, segment->edition};
+            *cursor = (struct cursor){.ordinal = cursor->ordinal,
+                                      .segment = segment->name.number,
+                                      .edition = segment->edition};
         if (cursor->offset >= segment->end)
             continue;
         if (cursor->ordinal < cursor->segment_end)
@@ -67,13 +69,52 @@ static void skip_to(struct backlog *backlog, struct cursor *cursor, uint64_t ord
     cursor->ordinal = ordinal;
 }
 
-static bool find_target(struct message_record *record, uint64_t id, struct stored_target *target)
+/* Whether the message is the backlog's, and not one that the cursor has passed. */
+static bool is_ahead(const struct backlog *backlog, const struct cursor *cursor,
+                     struct message_record *message, struct stored_target *target)
 {
-    while (target_read(&record->targets, target)) {
-        if (target->id == id)
-            return true;
+    while (target_read(&message->targets, target)) {
+        if (target->id == backlog->id)
+            return target->ordinal >= cursor->ordinal;
     }
     return false;
+}
+
+/* Passes over other backlogs' records without checking them. That is safe when it lands on an
+ * intact record with the very next ordinal, for damage cannot then have hidden a message. */
+static void leap(struct backlog *backlog, struct segment *segment, struct cursor *cursor,
+                 size_t *steps)
+{
+    uint32_t from = cursor->offset;
+    uint32_t at = from;
+    uint32_t end = at + MIN(segment->end - at, LEAP_BYTES_MAX);
+    cursor->has_leapt = true;
+    for (span bytes = {0}; end - at >= RECORD_HEADER_BYTES;) {
+        uint32_t body_bytes = bytes.size < RECORD_HEADER_BYTES ? 0 : record_claimed_bytes(bytes);
+        if (body_bytes > end - at - RECORD_HEADER_BYTES)
+            break;
+        uint32_t size = RECORD_HEADER_BYTES + body_bytes;
+        if (bytes.size < size) {
+            if (cache_view(backlog->store, segment, at, size, &bytes) != WEIR_OK ||
+                bytes.size < size)
+                break;
+            continue;
+        }
+        struct message_record message =
+            message_record_of((span){bytes.data + RECORD_HEADER_BYTES, body_bytes});
+        struct stored_target target;
+        if (record_claims_type(bytes, RECORD_MESSAGE) &&
+            is_ahead(backlog, cursor, &message, &target)) {
+            struct record record;
+            if (target.ordinal == cursor->ordinal &&
+                segment_read_at(backlog->store, segment, at, &record) == WEIR_OK)
+                cursor->offset = at;
+            break;
+        }
+        at += size;
+        bytes = span_after(bytes, size);
+    }
+    spend(steps, (at - from) / STEP_BYTES);
 }
 
 /* Moves past the next message that is not done, nor claimed unless `takes_claimed`. */
@@ -106,14 +147,16 @@ static weir_status scan(struct backlog *backlog, struct cursor *cursor, size_t *
         if (status != WEIR_OK)
             return status;
         spend(steps, 1 + record.body.size / STEP_BYTES);
-        if (record.type != RECORD_MESSAGE)
-            continue;
         struct message_record message = message_record_of(record.body);
         struct stored_target target;
-        if (!find_target(&message, backlog->id, &target) || target.ordinal < cursor->ordinal ||
-            !message_record_decode(&message, stored))
+        if (record.type != RECORD_MESSAGE || !is_ahead(backlog, cursor, &message, &target) ||
+            !message_record_decode(&message, stored)) {
+            if (!cursor->has_leapt)
+                leap(backlog, segment, cursor, steps);
             continue;
+        }
 
+        cursor->has_leapt = false;
         skip_to(backlog, cursor, target.ordinal);
         if (target.ordinal == backlog->floor) {
             backlog->oldest = *cursor;

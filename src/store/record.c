@@ -44,6 +44,17 @@ bool record_read_header(const char *header, uint64_t seed, struct record *record
     return is_type(type) && flag <= 1 && read_u16(&reader) == header_check(header, seed);
 }
 
+uint32_t record_claimed_bytes(span header)
+{
+    struct reader reader = reader_of(header);
+    return read_u32(&reader);
+}
+
+bool record_claims_type(span header, enum record_type type)
+{
+    return (uint8_t)header.data[TYPE_OFFSET] == type;
+}
+
 bool record_body_is_intact(const char *header, const struct record *record, uint64_t seed)
 {
     struct reader reader = reader_of((span){header + BODY_CHECK_OFFSET, sizeof(uint32_t)});

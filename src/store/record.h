@@ -57,6 +57,9 @@ static inline uint64_t record_seed(uint32_t salt, uint32_t offset)
 void record_write_header(char *header, const struct record *, uint64_t seed);
 /* Sets type, flag and the body's size. Returns false unless this is an intact header. */
 bool record_read_header(const char *header, uint64_t seed, struct record *);
+/* What a whole header says of its body's size and its type, unchecked. */
+uint32_t record_claimed_bytes(span header);
+bool record_claims_type(span header, enum record_type);
 bool record_body_is_intact(const char *header, const struct record *, uint64_t seed);
 /* How many of these bytes certainly do not begin a header. */
 size_t record_skip_noise(span bytes);
