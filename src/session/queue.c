@@ -101,9 +101,9 @@ void queue_trim_sessions(struct hub *hub, uint64_t added_bytes)
     uint64_t goal_bytes = MAX(limit_bytes, total_bytes - MIN(total_bytes, 2 * added_bytes));
     for (uint64_t dropped = 1; dropped > 0 && total_bytes > goal_bytes;) {
         struct backlog *largest = backlog_largest(hub->store);
-        /* At least a small part of it, so that the search is not made for every message. */
+        /* A little more than is needed, so that the search is not made for every message. */
         uint64_t cut_bytes =
-            MAX(MIN(total_bytes - goal_bytes, largest->bytes / 16 + 1), largest->bytes / 1024);
+            MIN(MAX(total_bytes - goal_bytes, total_bytes / 1024), largest->bytes / 16 + 1);
         dropped = drop_oldest(largest, UINT64_MAX, largest->bytes - MIN(largest->bytes, cut_bytes));
         const struct session *session = sorted_find(&hub->kept_sessions, largest->id);
         hub_drop(hub, COUNTER_DROPPED_BACKLOG_FULL, dropped, "client", session->identity.client_id);
