@@ -23,6 +23,18 @@ enum selector_result {
 
 struct selector;
 
+/* See value.h. */
+struct value {
+    uint8_t type;
+    char spelling;
+    uint32_t size;
+    union {
+        int64_t integer;
+        double real;
+        const char *text;
+    };
+};
+
 /* One message as many selectors see it: it remembers what it has learnt of the payload. */
 struct selector_subject {
     const struct message *message;
@@ -30,7 +42,7 @@ struct selector_subject {
     struct json_document payload;
     /* The latest lookups. A path is copied, as its selector may be freed before the subject. */
     struct selector_field {
-        span value;
+        struct value value;
         uint8_t path_size;
         char path[63];
     } fields[SELECTOR_FIELDS_MAX];

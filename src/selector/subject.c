@@ -5,22 +5,6 @@
 
 static const struct value null = {.type = VALUE_NULL};
 
-static span find_field(struct selector_subject *subject, span path)
-{
-    if (subject->lookup_count == 0)
-        json_open(&subject->payload, subject->message->payload);
-    for (size_t i = 0; i < MIN(subject->lookup_count, SELECTOR_FIELDS_MAX); i++) {
-        const struct selector_field *known = &subject->fields[i];
-        if (span_equal((span){known->path, known->path_size}, path))
-            return known->value;
-    }
-    struct selector_field *field = &subject->fields[subject->lookup_count++ % SELECTOR_FIELDS_MAX];
-    field->path_size = (uint8_t)(path.size <= sizeof field->path ? path.size : 0);
-    span_copy(field->path, (span){path.data, field->path_size});
-    field->value = json_find(&subject->payload, path);
-    return field->value;
-}
-
 static struct value value_of_json(span json)
 {
     struct json_number number;
@@ -41,6 +25,22 @@ static struct value value_of_json(span json)
     default:
         return (struct value){.type = VALUE_OTHER};
     }
+}
+
+static struct value find_field(struct selector_subject *subject, span path)
+{
+    if (subject->lookup_count == 0)
+        json_open(&subject->payload, subject->message->payload);
+    for (size_t i = 0; i < MIN(subject->lookup_count, SELECTOR_FIELDS_MAX); i++) {
+        const struct selector_field *known = &subject->fields[i];
+        if (span_equal((span){known->path, known->path_size}, path))
+            return known->value;
+    }
+    struct selector_field *field = &subject->fields[subject->lookup_count++ % SELECTOR_FIELDS_MAX];
+    field->path_size = (uint8_t)(path.size <= sizeof field->path ? path.size : 0);
+    span_copy(field->path, (span){path.data, field->path_size});
+    field->value = value_of_json(json_find(&subject->payload, path));
+    return field->value;
 }
 
 static struct value find_level(span topic, const struct value *position)
@@ -68,7 +68,7 @@ struct value subject_load(struct selector_subject *subject, const struct instruc
     struct property property;
     switch (instruction->source) {
     case SOURCE_FIELD:
-        return value_of_json(find_field(subject, value_bytes(operand)));
+        return find_field(subject, value_bytes(operand));
     case SOURCE_PAYLOAD:
         return value_of_text(message->payload, SPELLING_PLAIN);
     case SOURCE_TOPIC:

@@ -24,17 +24,6 @@ enum {
     SPELLING_JSON
 };
 
-struct value {
-    uint8_t type;
-    char spelling;
-    uint32_t size;
-    union {
-        int64_t integer;
-        double real;
-        const char *text;
-    };
-};
-
 /* A comparison finds at most one of these, and a relation is the set of those that satisfy it. */
 enum {
     ORDER_LESS = 1,
