@@ -17,7 +17,8 @@ set(WEIR_HOT_FILES
     selector/evaluate.c selector/subject.c selector/value.c topic/syntax.c topic/tree.c
     session/acknowledge.c session/channel.c session/channel_input.c session/delivery.c
     session/outbox.c route/inbound.c route/plan.c route/router.c server/publish.c
-    store/message_record.c store/record.c)
+    store/message_record.c store/record.c
+    access/acl.c json/path.c route/divert.c)
 
 # Link-time optimisation joins the hot path across folders.
 if(NOT DEFINED CMAKE_INTERPROCEDURAL_OPTIMIZATION AND NOT WEIR_SANITIZE)

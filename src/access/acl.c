@@ -32,6 +32,7 @@ struct acl {
     struct tree *patterns;
     struct table by_place;
     struct table by_user;
+    unsigned denied_actions;
     uint8_t bytes[UINT8_MAX + 1];
 };
 
@@ -40,7 +41,7 @@ struct acl {
 
 static uint32_t hash_user(const struct acl *acl, span user)
 {
-    return user.data ? (uint32_t)hash_bytes(user, acl->hash_seed) : 0;
+    return user.size ? (uint32_t)hash_bytes(user, acl->hash_seed) : 0;
 }
 
 static uint32_t hash_place(const void *place, uint32_t user_hash)
@@ -105,6 +106,7 @@ static bool add_rule(struct acl *acl, struct rule *rule, const struct config_rul
         return false;
     tree_set_value(acl->patterns, place, place);
     rule->place = place;
+    acl->denied_actions |= given->deny;
     uint32_t user_hash = hash_user(acl, rule->user);
     table_insert(&acl->by_place, &rule->by_place, hash_place(place, user_hash));
     if (given->allow & ACCESS_SUBSCRIBE)
@@ -319,6 +321,11 @@ struct acl_verdict acl_check(struct acl *acl, const struct identity *identity,
         return (struct acl_verdict){true, ACL_NO_RULE};
     struct search search = search_rules(acl, identity, action, name, true);
     return verdict_of(acl, search.allow, search.deny);
+}
+
+unsigned acl_denied_actions(const struct acl *acl)
+{
+    return acl->denied_actions;
 }
 
 static const struct rule *find_denial(struct acl *acl, const struct identity *identity, span filter)

@@ -28,6 +28,8 @@ void acl_destroy(struct acl *);
 
 /* Whether this client may publish to, or receive from, a name. On the hot path. */
 struct acl_verdict acl_check(struct acl *, const struct identity *, enum access_action, span name);
+/* The actions that any rule denies. */
+unsigned acl_denied_actions(const struct acl *);
 /* Whether a subscription is granted: it is if any name that it matches may be received. It is
  * refused if one deny rule takes back each part that an allow rule gives. */
 struct acl_verdict acl_check_filter(struct acl *, const struct identity *, span filter);

@@ -117,7 +117,8 @@ bool hub_may_receive(struct hub *hub, const struct identity *identity,
 {
     if (!hub->acl)
         return true;
-    for (span rest = message->former_topics; rest.size > 0;) {
+    bool may_deny = acl_denied_actions(hub->acl) & ACCESS_SUBSCRIBE;
+    for (span rest = message->former_topics; may_deny && rest.size > 0;) {
         if (is_denied(hub, identity, span_cut(&rest, '\0'), false))
             return false;
     }

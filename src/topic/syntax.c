@@ -17,11 +17,24 @@ static char swapped(char separator, char byte)
     return (char)(byte == separator ? '/' : byte == '/' ? separator : byte);
 }
 
+/* 1 in each byte of the word that is this one, and 0 in the others. */
+static inline uint64_t ones_at(uint64_t word, char byte)
+{
+    word ^= WORD_OF(byte);
+    return ~(((word & WORD_OF(0x7F)) + WORD_OF(0x7F)) | word) >> 7 & WORD_OF(1);
+}
+
 void syntax_swap(const struct syntax *syntax, span from, char *to)
 {
     const char separator = syntax->separator;
-    for (size_t i = 0; i < from.size; i++)
-        to[i] = swapped(separator, from.data[i]);
+    size_t at = 0;
+    for (uint64_t word; from.size - at >= sizeof word; at += sizeof word) {
+        memcpy(&word, from.data + at, sizeof word);
+        word ^= (ones_at(word, separator) | ones_at(word, '/')) * (uint8_t)(separator ^ '/');
+        memcpy(to + at, &word, sizeof word);
+    }
+    for (; at < from.size; at++)
+        to[at] = swapped(separator, from.data[at]);
 }
 
 /* Wildcards are told as spelt, before any swap, so a syntax may have '/' as one. */
