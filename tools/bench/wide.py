@@ -24,7 +24,7 @@ def echo(payload_bytes: int, topics: int = 1, scheme: str = "mqtt") -> Workload:
 
 
 def dotted(syntax: str, pattern: str, publishers: int) -> Workload:
-    return alone(f"--publishers {publishers} --separator . --filter {pattern}", syntax=syntax)
+    return alone(f"{fan_in(0, 16, publishers)} --separator . --filter {pattern}", syntax=syntax)
 
 
 def with_rules(count: int, workload: Workload) -> Workload:
@@ -55,7 +55,7 @@ def editing(step: dict[str, object]) -> Callable[[int], Workload]:
 
 def holding(step: dict[str, object]) -> Callable[[int], Workload]:
     """The subscriber takes the originals, as few copies pass."""
-    return lambda n: transform(f"--publishers {n}", step)
+    return lambda n: transform(fan_in(0, 16, n), step)
 
 
 def consumers(count: int, queues: int = 1) -> Workload:
@@ -73,7 +73,7 @@ def full(driver: str) -> Callable[[int], Workload]:
 # A name, a title, the usual size, and the workload at a given size.
 CASES: list[tuple[str, str, int, Callable[[int], Workload]]] = [
     ("v311", "MQTT 3.1.1, {} to 1, QoS 1", 100,
-     lambda n: both(f"--publishers {n} --qos 1 --window 16 --protocol 4")),
+     lambda n: both(f"{fan_in(1, 16, n)} --protocol 4")),
     ("tls", "TLS, payloads of {} bytes", 64, lambda n: echo(n, scheme="mqtts")),
     ("handshakes", "TLS handshakes (P-256), {} clients", 100,
      lambda n: both("", (CPU_EACH,), driver="handshakes", count=n, scheme="mqtts",
@@ -117,14 +117,15 @@ CASES: list[tuple[str, str, int, Callable[[int], Workload]]] = [
     ("drain-pairs", "{} durable subscribers draining 20 messages of their own", 100,
      lambda n: both(f"--pairs {n} --qos 1 --window 1 --durable --messages {20 * n}",
                     driver="drain")),
-    ("overflow", "{} absent subscribers whose backlogs are at their limit", 1000,
-     lambda n: replace(alone(f"--pairs {n} {ABSENT} --window 8", max_session_backlog="2MB"),
+    ("overflow", "{} absent subscribers whose backlogs are at their limit", 100,
+     lambda n: replace(alone(f"--pairs {n} {ABSENT} --window 2 --messages {200 * n}",
+                             max_session_backlog=10_000 * n),
                        driver="overflow")),
     ("far-bridge", "A bridge with 100 ms of round trip, {} to 1, QoS 1, W 16", 100,
-     lambda n: both(f"--publishers {n} --qos 1 --window 16 --messages {n * 64}", (RATE, CPU),
+     lambda n: both(f"{fan_in(1, 16, n)} --messages {n * 64}", (RATE, CPU),
                     bridge_qos=1, round_trip_s=0.1)),
     ("slow-disk", "A disk that takes 100 ms to sync, {} to 1, durable, W 16", 100,
-     lambda n: replace(alone(f"--publishers {n} --qos 1 --window 16 --durable --messages {n * 96}"),
+     lambda n: replace(alone(f"{fan_in(1, 16, n)} --durable --messages {n * 96}"),
                        figures=(RATE, CPU), has_slow_disk=True)),
     ("reload", "Reloading {} access rules, with as many clients", 1000,
      lambda n: with_rules(n, both("", (CPU_EACH,), driver="reload", count=n))),

@@ -40,8 +40,8 @@ class Workload:
     round_trip_s: float = 0  # of the bridge's link
 
 
-def fan_in(qos: int, window: int) -> str:
-    return f"--publishers 100 --qos {qos} --window {window}"
+def fan_in(qos: int, window: int, publishers: int = 100) -> str:
+    return f"--publishers {publishers} --qos {qos} --window {window}"
 
 
 def idle(clients: int) -> str:
