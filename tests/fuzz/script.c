@@ -17,10 +17,12 @@ enum {
     STEP_MS = 12, /* enough for a round trip and a sync */
     PAD_BYTES = 20000,
     UPSTREAM = 9,
+    CONTROL_PORT = 1888,
 };
 
 /* Three syntaxes of MQTT, WebSocket, the console, the control socket, and the bridge's own call. */
-static const uint16_t ports[UPSTREAM + 1] = {1883, 1883, 1883, 1883, 1884, 1885, 1886, 1887, 0, 0};
+static const uint16_t ports[UPSTREAM + 1] = {1883, 1883, 1883, 1883,        1884,
+                                             1885, 1886, 1887, CONTROL_PORT};
 
 struct stage {
     struct instance *gateway;
@@ -31,6 +33,26 @@ struct stage {
     bool is_held[COUNT_OF(ports)];
     bool may_not_start; /* for its memory has failed, or its store is forged */
 };
+
+static weir_port simulated; /* the gateway's, as it was before the next two took their places */
+
+/* Nothing can call a simulated Unix socket. */
+static weir_status listen_within_reach(weir_port *port, const weir_address *address,
+                                       weir_handle *listener)
+{
+    const weir_address control = {.port = CONTROL_PORT};
+    return simulated.listen(port, address->family == WEIR_UNIX ? &control : address, listener);
+}
+
+/* A bridge's WebSocket key is the example in RFC 6455, so that a script can answer it. */
+static void draw_known_key(weir_port *port, void *to, size_t size)
+{
+    span nonce = SPAN("the sample nonce");
+    if (size == nonce.size)
+        span_copy(to, nonce);
+    else
+        simulated.random(port, to, size);
+}
 
 static void hang_up(struct stage *stage, size_t slot)
 {
@@ -146,6 +168,10 @@ static void play(span input, bool may_forge)
     struct rig *rig = rig_create(1);
     struct sim_node *far = sim_add_node(rig->world, "far");
     struct stage stage = {.gateway = gateway_add(rig), .world = rig->world, .far = sim_port(far)};
+    weir_port *port = sim_port(stage.gateway->node);
+    simulated = *port;
+    port->listen = listen_within_reach;
+    port->random = draw_known_key;
     weir_address address = sim_address(far, RIG_PORT);
     stage.far->listen(stage.far, &address, &stage.listener);
     for (size_t slot = 0; slot < COUNT_OF(ports); slot++)
