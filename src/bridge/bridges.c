@@ -18,6 +18,7 @@ static struct bridge *create(struct hub *hub, uint64_t id)
     *bridge =
         (struct bridge){.hub = hub, .entry.kind = &bridge_kind, .id = id, .stage = BRIDGE_STOPPED};
     uplink_init(bridge);
+    downlink_init(bridge);
     trial_init(bridge);
     connection_init(bridge);
     return bridge;

@@ -55,6 +55,7 @@ void connection_close(struct bridge *bridge)
     enum bridge_stage stage = bridge->stage;
     loop_cancel(&hub->loop, &bridge->timer);
     loop_cancel(&hub->loop, &bridge->pace);
+    loop_cancel(&hub->loop, &bridge->second_try);
     loop_cancel(&hub->loop, &bridge->trial.pause);
     if (stage == BRIDGE_CLOSING)
         return;

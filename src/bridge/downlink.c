@@ -156,8 +156,27 @@ static uint8_t localise(struct bridge *bridge, struct message *message)
     return REASON_NOT_AUTHORIZED;
 }
 
+/* Only a new connection makes the upstream send a message again. */
+static void ask_again(struct loop *loop, struct timer *timer)
+{
+    (void)loop;
+    struct bridge *bridge = OWNER_OF(timer, struct bridge, second_try);
+    connection_close(bridge);
+    bridge_announce(bridge, WEIR_LOG_WARNING,
+                    "it reconnects for messages that there was no room for here");
+}
+
+void downlink_init(struct bridge *bridge)
+{
+    bridge->second_try.expire = ask_again;
+}
+
+/* A message with no room here is left unanswered, and so are those behind it. Hanging up at once
+ * would stop the uplink too, as it would be the first thing on every new connection. */
 void downlink_handle_publish(struct bridge *bridge, const struct publish *publish)
 {
+    if (bridge->channel.has_refused && publish->qos > 0)
+        return;
     struct router *router = router_of(bridge->hub);
     const struct syntax *syntax = &bridge->config->syntax;
     struct message message = {.qos = publish->qos};
@@ -176,4 +195,6 @@ void downlink_handle_publish(struct bridge *bridge, const struct publish *publis
         reason = localise(bridge, &message);
     bridge->counts.received++;
     inbound_publish(router, bridge->session, &message, publish->id, reason);
+    if (bridge->channel.has_refused && publish->qos > 0)
+        loop_after(&bridge->hub->loop, &bridge->second_try, bridge->config->reconnect_max_ms);
 }

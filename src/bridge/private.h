@@ -82,7 +82,8 @@ struct bridge {
     struct timer pace;
     uint64_t next_send_us;
     struct trial trial;
-    struct echo *echoes; /* a ring, for an upstream that has no No Local */
+    struct timer second_try; /* at what came down and found no room */
+    struct echo *echoes;     /* a ring, for an upstream that has no No Local */
     uint32_t echo_first;
     uint32_t echo_count;
 };
@@ -139,6 +140,7 @@ void bridge_count_repeats(struct bridge *, uint64_t count);
 void uplink_init(struct bridge *);
 
 /* downlink.c */
+void downlink_init(struct bridge *);
 void downlink_subscribe(struct bridge *);
 void downlink_handle_suback(struct bridge *, const struct listing *);
 void downlink_handle_publish(struct bridge *, const struct publish *);

@@ -212,12 +212,15 @@ static void answer(struct hub *hub, const struct session *session, uint8_t qos, 
     struct channel *channel = session->channel;
     /* An upstream drops what is refused with a reason, but keeps what is not answered. */
     bool is_upstream = session->flow && session->flow->carrier;
-    if (is_upstream && reason != REASON_QUOTA_EXCEEDED)
+    if (is_upstream && reason == REASON_QUOTA_EXCEEDED) {
+        channel->has_refused = true;
+        return;
+    }
+    if (is_upstream)
         reason = REASON_SUCCESS;
     /* Before MQTT 5 there is no way to refuse but to hang up. A denial is final, though, and a
      * client that was hung up on would send the message for ever. */
-    if ((channel->version < MQTT_5 || is_upstream) && REASON_IS_FAILURE(reason) &&
-        reason != REASON_NOT_AUTHORIZED) {
+    if (channel->version < MQTT_5 && REASON_IS_FAILURE(reason) && reason != REASON_NOT_AUTHORIZED) {
         channel_hang_up(hub, channel);
         return;
     }

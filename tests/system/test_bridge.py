@@ -32,6 +32,21 @@ class Topics(BridgeCase):
                          ("fleet/s1/fw/v1.2", "reply/v1.2"))
         self.assertEqual(near.message().topic, "down/v1.2/pump")
 
+    def test_a_command_with_no_room_waits_upstream_and_holds_up_no_reading(self):
+        upstream = self.weir({"queues": [{"name": "readings", "topic": "site/#"}]})
+        queue = {"name": "commands", "topic": "cmd", "max_messages": 1}
+        gateway = self.gateway(upstream.url, {"queues": [queue]}, subscribe=["cmd"],
+                               max_in_flight=1)
+        wait_for_state(gateway, "up", 1)
+        readings = subscriber(upstream, "$queue/readings")
+        gateway.connect().publish("site/a", "subscribed", qos=1)
+        readings.message()
+        publish_all(upstream.connect(), "cmd", "abc")
+        gateway.wait_for_log("down: .*no room")
+        publish_all(gateway.connect(), "site/a", "123")
+        self.assert_payloads(readings.messages(3), *"123")
+        self.assert_payloads(subscriber(gateway, "$queue/commands").messages(3), *"abc")
+
     def bring_down(self, upstream, **keys):
         """Commands land in the bridge's own filter, yet neither they nor readings come back."""
         upstream.connect().publish("site/hello", "first", qos=1, retain=True)
