@@ -25,7 +25,7 @@
     X(DROPPED_PURGED, "messages purged by an administrator")                                       \
     X(DROPPED_REPEAT, "repeats from a bridge")                                                     \
     X(DROPPED_LOOP, "messages that came back through a bridge")                                    \
-    X(FILTERED, "messages that a selector or transform kept from a queue or divert")               \
+    X(FILTERED, "messages that a selector or transform held back")                                 \
     X(TRANSFORM_SKIPPED, "transform steps that could not apply")                                   \
     X(DEAD_LETTERS, "messages moved to the dead-letter queue")                                     \
     X(POSSIBLE_REPEATS, "resends by a bridge that may have been repeats")

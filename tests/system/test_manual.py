@@ -12,6 +12,7 @@ from gateway import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 FENCE = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
+RELATIVE_LINK = re.compile(r"\]\((?!\w+:)([^)\s]+)\)")
 CREDENTIALS = {"ca.crt": "ca.crt", "ca.crl": "ca.crl", "gw.crt": "server.crt",
                "gw.key": "server.key", "localhost.crt": "server.crt", "localhost.key": "server.key"}
 
@@ -85,7 +86,7 @@ class Manual(harness.TestCase):
 
     def test_links_lead_somewhere(self):
         found = [(page, link) for page in PAGES
-                 for link in re.findall(r"\]\((?!\w+:)([^)\s]+)\)", FENCE.sub("", page.read_text()))]
+                 for link in RELATIVE_LINK.findall(FENCE.sub("", page.read_text()))]
         self.assertGreater(len(found), 10)
         for page, link in found:
             with self.subTest(page=page.name, link=link):
