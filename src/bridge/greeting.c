@@ -7,7 +7,6 @@
 
 enum {
     WINDOW_USUAL_MAX = 4096,
-    MEMORY_PER_SLOT_BYTES = 1024,
     /* MQTT 3.1.1 cannot state its limit, and Mosquitto drops what goes over its own. */
     OLD_QOS_2_WINDOW = 20,
 };
@@ -100,8 +99,7 @@ static bool take_limits(struct bridge *bridge, const struct properties *properti
         channel->max_output_bytes =
             (uint32_t)MIN(channel->max_output_bytes, config->max_packet_bytes);
 
-    uint64_t window =
-        MIN(heap_size_bytes(bridge->hub->loop.heap) / MEMORY_PER_SLOT_BYTES, WINDOW_USUAL_MAX);
+    uint64_t window = MIN(hub_window_max(bridge->hub), WINDOW_USUAL_MAX);
     if (channel->version < MQTT_5 && bridge->qos == 2)
         window = OLD_QOS_2_WINDOW;
     if (config->max_in_flight)

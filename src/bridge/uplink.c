@@ -99,7 +99,7 @@ static weir_status dead_letter(struct bridge *bridge, const struct stored *store
     weir_fault cause;
     fault_set(&cause, WEIR_REFUSED, "bridge %s: %s", bridge->config->name, why);
     const struct backlog *from = resent ? resent->backlog : bridge->carrier.set->backlog;
-    weir_status status = queue_dead_letter(bridge->hub, from, &stored->message, cause.text);
+    weir_status status = queue_dead_letter(bridge->hub, from, stored, cause.text);
     if (status != WEIR_OK)
         return status;
     if (resent)

@@ -3,8 +3,6 @@
 #include "base/fault.h"
 #include "route/plan.h"
 
-#define QUEUE_PREFIX SPAN("$queue/")
-
 static weir_status return_to_queue(struct hub *hub, span name, const struct message *message,
                                    weir_fault *fault)
 {
@@ -77,8 +75,9 @@ weir_status dead_letter_replay(struct router *router, struct backlog *backlog,
         !backlog_claim(backlog, stored->ordinal))
         return fault_set(fault, WEIR_NO_MEMORY, "memory is full");
     weir_status status =
-        span_starts_with(note, QUEUE_PREFIX)
-            ? return_to_queue(&router->hub, span_after(note, QUEUE_PREFIX.size), &message, fault)
+        span_starts_with(note, SPAN(QUEUE_PREFIX))
+            ? return_to_queue(&router->hub, span_after(note, SPAN(QUEUE_PREFIX).size), &message,
+                              fault)
             : return_to_divert(router, note, &message, fault);
     if (status == WEIR_OK)
         backlog_finish(backlog, stored->ordinal, stored->cost_bytes);

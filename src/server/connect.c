@@ -9,7 +9,7 @@
 enum {
     TLS_HANDSHAKE_RECORD = 22, /* as a first byte, a CONNECT with the wrong flags */
     WINDOW_MAX = 8192,
-    MEMORY_PER_SLOT_BYTES = 1024,
+    SMALL_CONNECT_BYTES = 1024,
     ASSIGNED_ID_BYTES = sizeof "weir0123456789abcdef",
 };
 
@@ -173,7 +173,7 @@ static void welcome(struct hub *hub, const struct arrival *arrival, struct sessi
     if (channel->held.last)
         channel_pause(hub, channel, PAUSE_COMMIT);
 
-    size_t window_max = MIN(heap_size_bytes(hub->loop.heap) / MEMORY_PER_SLOT_BYTES, WINDOW_MAX);
+    size_t window_max = MIN(hub_window_max(hub), WINDOW_MAX);
     uint32_t window =
         properties_number(&arrival->connect->properties, PROPERTY_RECEIVE_MAXIMUM, UINT16_MAX);
     channel->window = (uint16_t)MIN(window, window_max);
@@ -280,7 +280,7 @@ static void check_password(struct hub *hub, struct client *client, const struct 
                            const struct connect *connect)
 {
     struct login *login = client->login;
-    bool has_room = frame->body.size < MEMORY_PER_SLOT_BYTES || !hub_is_tight(hub);
+    bool has_room = frame->body.size < SMALL_CONNECT_BYTES || !hub_is_tight(hub);
     char *copy = has_room ? heap_alloc(hub->loop.heap, HEAP_CONNECTION, frame->body.size) : NULL;
     if (copy) {
         span_copy(copy, frame->body);

@@ -148,9 +148,8 @@ weir_status queue_take_back(struct hub *hub, struct slot *slot, const struct sto
 {
     struct backlog *backlog = slot->backlog;
     if (slot->qos == 2 && slot->was_sent) { /* [MQTT-4.8.2-5] */
-        weir_status status =
-            queue_dead_letter(hub, backlog, &stored->message,
-                              "a QoS 2 consumer may have received it, but did not say so");
+        weir_status status = queue_dead_letter(
+            hub, backlog, stored, "a QoS 2 consumer may have received it, but did not say so");
         if (status == WEIR_OK)
             backlog_finish(backlog, slot->ordinal, stored->cost_bytes);
         return status;

@@ -65,6 +65,12 @@ static inline bool hub_can_keep_more(const struct hub *hub)
     return heap_room_bytes(hub->loop.heap) > heap_size_bytes(hub->loop.heap) / 8;
 }
 
+/* The most messages that one peer should have in flight, each of which takes a little memory. */
+static inline size_t hub_window_max(const struct hub *hub)
+{
+    return heap_size_bytes(hub->loop.heap) / 1024;
+}
+
 /* Sets up all but the loop, the store and what comes from the configuration. */
 weir_status hub_init(struct hub *);
 void hub_release(struct hub *);

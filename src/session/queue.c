@@ -157,16 +157,18 @@ bool queue_mark_dead_letter(struct message *message, const char *cause, struct a
 }
 
 weir_status queue_dead_letter(struct hub *hub, const struct backlog *from,
-                              const struct message *message, const char *cause)
+                              const struct stored *stored, const char *cause)
 {
     if (hub->config.dead_letter_queue == SIZE_MAX)
         return WEIR_NOT_FOUND;
     struct queue *queue = &hub->queues[hub->config.dead_letter_queue];
     struct arena arena = {.heap = hub->loop.heap, .use = HEAP_ROUTE};
+    const struct message *message = &stored->message;
     struct message copy = *message;
     struct target *targets = arena_alloc(&arena, queue->set_count * sizeof *targets);
-    const span prefix = SPAN("$queue/");
-    span name = span_of(from->name);
+    /* One that is a dead letter already keeps the note of where it first came from. */
+    const span prefix = stored->note.size > 0 ? stored->note : SPAN(QUEUE_PREFIX);
+    span name = stored->note.size > 0 ? SPAN("") : span_of(from->name);
     char *note = arena_alloc(&arena, prefix.size + name.size);
     weir_status status = WEIR_NO_MEMORY;
     /* Its bytes may be the store's, so nothing is read until it has been appended. */

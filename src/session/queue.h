@@ -5,6 +5,8 @@
 
 #include "session/subscription.h"
 
+#define QUEUE_PREFIX "$queue/"
+
 struct queue {
     struct table_node node;
     const struct config_queue *config;
@@ -51,7 +53,7 @@ void queue_received(struct hub *, struct queue *, const struct message *);
 void queue_trim(struct hub *, struct queue *, uint64_t extra_bytes);
 /* Copies a message to the dead-letter queue, with the cause in a property, and in its note the
  * queue that it comes from. */
-weir_status queue_dead_letter(struct hub *, const struct backlog *from, const struct message *,
+weir_status queue_dead_letter(struct hub *, const struct backlog *from, const struct stored *,
                               const char *cause);
 /* The copy that queue_dead_letter would store, or for no cause the original again; its new bytes
  * are in the arena. */

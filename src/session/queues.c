@@ -5,8 +5,6 @@
 #include "base/hash.h"
 #include "session/queue.h"
 
-#define PREFIX "$queue/"
-
 enum {
     DEAD_LETTER_DIVISOR = 32, /* of the disk, by default, for a queue that only they enter */
     SLACK_DIVISOR = 16,       /* left for entries, and for space not yet reclaimed */
@@ -28,7 +26,7 @@ static struct group *next_set(const struct queues *queues, struct group *set)
 
 static span stored_name(const struct group *set)
 {
-    return span_after(set->name, sizeof PREFIX - 1);
+    return span_after(set->name, sizeof QUEUE_PREFIX - 1);
 }
 
 struct group *queue_find_set(struct hub *hub, span name, weir_fault *fault)
@@ -61,11 +59,11 @@ static bool create_sets(struct arena *arena, struct queue *queue)
     queue->sets = arena_alloc(arena, count * sizeof *queue->sets);
     for (; queue->sets && queue->set_count < count; queue->set_count++) {
         const char *name = names->count ? names->items[queue->set_count] : "";
-        size_t size = sizeof PREFIX "/" + strlen(queue->config->name) + strlen(name);
+        size_t size = sizeof QUEUE_PREFIX "/" + strlen(queue->config->name) + strlen(name);
         char *text = arena_alloc(arena, size);
         if (!text)
             return false;
-        snprintf(text, size, PREFIX "%s%s%s", queue->config->name, *name ? "/" : "", name);
+        snprintf(text, size, QUEUE_PREFIX "%s%s%s", queue->config->name, *name ? "/" : "", name);
         struct group *set = &queue->sets[queue->set_count];
         *set = (struct group){.name = span_of(text), .queue = queue, .pump.run = queue_pump};
         list_init(&set->members);

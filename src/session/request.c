@@ -61,7 +61,7 @@ uint8_t request_parse(struct hub *hub, struct request *request, struct arena *ar
             return reason;
         request->prefix_size = (uint32_t)(request->text.size - rest.size);
     }
-    if (skip(&rest, SPAN("$queue/"))) {
+    if (skip(&rest, SPAN(QUEUE_PREFIX))) {
         request->set = queue_find_set(hub, rest, fault);
         return request->set ? REASON_SUCCESS : REASON_BAD_FILTER;
     }
@@ -85,7 +85,7 @@ uint8_t request_parse(struct hub *hub, struct request *request, struct arena *ar
 
 bool request_is_reserved(span topic)
 {
-    return topic.data[0] == '$' &&
-           (span_starts_with(topic, SPAN("$select/")) || span_starts_with(topic, SPAN("$queue/")) ||
-            span_starts_with(topic, SPAN("$share/")));
+    return topic.data[0] == '$' && (span_starts_with(topic, SPAN("$select/")) ||
+                                    span_starts_with(topic, SPAN(QUEUE_PREFIX)) ||
+                                    span_starts_with(topic, SPAN("$share/")));
 }

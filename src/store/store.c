@@ -148,11 +148,6 @@ void store_check_clock(struct store *store)
         committer_notice(store);
 }
 
-uint64_t store_epoch(const struct store *store)
-{
-    return store->epoch;
-}
-
 uint64_t store_max_bytes(const struct store *store)
 {
     return store->options.max_bytes;

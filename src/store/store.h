@@ -45,8 +45,6 @@ uint64_t store_now_ms(const struct store *);
 /* Call after each turn. If the wall clock has been set, that is recorded, or the next start would
  * take the step for downtime. */
 void store_check_clock(struct store *);
-/* Random, and new at each start. */
-uint64_t store_epoch(const struct store *);
 uint64_t store_max_bytes(const struct store *);
 /* What messages may take of that. */
 uint64_t store_capacity_bytes(const struct store *);

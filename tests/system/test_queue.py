@@ -1,5 +1,6 @@
 """Queues: who gets which message, and what happens when a consumer goes or a queue fills."""
 import harness
+from control import ask
 from harness import codec
 from traffic import (IS_SANITIZED, MB, load, numbers, publish_all, resident_bytes, subscriber,
                      topics)
@@ -190,6 +191,16 @@ class Leaving(QueueCase):
             self.assertIn("QoS 2", letters.message().user["weir-dead-letter"])
             self.assertEqual(letters.drain(), [])
             letters.disconnect()
+
+    def test_a_dead_letter_in_doubt_again_still_replays_to_its_first_queue(self):
+        self.start()
+        self.fill("job")
+        for name in "q", "dead-letters":
+            consumer = self.consumer("$queue/" + name, qos=2, auto_ack=False)
+            consumer.message()
+            consumer.disconnect()
+        ask(self.broker, "queues", "replay")
+        self.assert_payloads([self.consumer().message()], "job")
 
     def test_unsubscribing_leaves_the_rest_in_the_queue(self):
         self.start()
