@@ -31,7 +31,7 @@ weir_status file_read_all(weir_files *files, const char *path, struct arena *are
         return fault_set(fault, status, "cannot read %s: %s", path, weir_status_text(status));
     if (span_starts_with(*content, SPAN("\xFF\xFE")) ||
         span_starts_with(*content, SPAN("\xFE\xFF")))
-        return fault_set(fault, WEIR_INVALID, "%s is UTF-16; save it as UTF-8", path);
+        return fault_set(fault, WEIR_INVALID, "%s: the file is UTF-16; save it as UTF-8", path);
     if (span_starts_with(*content, SPAN("\xEF\xBB\xBF")))
         *content = span_after(*content, 3);
     return WEIR_OK;

@@ -82,7 +82,7 @@ class Files(harness.TestCase):
 
     def test_a_bridge_does_not_send_utf16_as_its_password(self):
         self.broker.write(SECRET, FILES[SECRET].encode("utf-16"))
-        self.broker.start().wait_for_log(SECRET + " is UTF-16")
+        self.broker.start().wait_for_log(SECRET + ": the file is UTF-16")
 
     def test_bare_carriage_returns_are_named(self):
         for name in CERT, KEY, CA, CRL, PSKS:
