@@ -1,5 +1,6 @@
 #include "base/arena.h"
 
+#include <sanitizer/asan_interface.h> /* its macros are empty in ordinary builds */
 #include <stdalign.h>
 
 enum {
@@ -16,9 +17,9 @@ void *arena_alloc(struct arena *arena, size_t size)
 {
     if (size > SIZE_MAX / 2)
         return NULL;
-    size = (size + alignof(max_align_t) - 1) & ~(alignof(max_align_t) - 1);
-    if (!arena->newest || arena->newest->size_bytes - arena->used_bytes < size) {
-        size_t size_bytes = MAX(size, BLOCK_BYTES);
+    size_t taken = (size + alignof(max_align_t) - 1) & ~(alignof(max_align_t) - 1);
+    if (!arena->newest || arena->newest->size_bytes - arena->used_bytes < taken) {
+        size_t size_bytes = MAX(taken, BLOCK_BYTES);
         struct arena_block *block = heap_alloc(arena->heap, arena->use, sizeof *block + size_bytes);
         if (!block)
             return NULL;
@@ -26,9 +27,12 @@ void *arena_alloc(struct arena *arena, size_t size)
         block->size_bytes = size_bytes;
         arena->newest = block;
         arena->used_bytes = 0;
+        ASAN_POISON_MEMORY_REGION(block->bytes, size_bytes);
     }
-    arena->used_bytes += size;
-    return arena->newest->bytes + arena->used_bytes - size;
+    char *given = arena->newest->bytes + arena->used_bytes;
+    arena->used_bytes += taken;
+    ASAN_UNPOISON_MEMORY_REGION(given, size);
+    return given;
 }
 
 char *arena_copy(struct arena *arena, span text)
@@ -50,6 +54,8 @@ void arena_reset(struct arena *arena)
 {
     while (arena->newest && (arena->newest->older || arena->newest->size_bytes > BLOCK_BYTES))
         drop_newest(arena);
+    if (arena->newest)
+        ASAN_POISON_MEMORY_REGION(arena->newest->bytes, arena->newest->size_bytes);
     arena->used_bytes = 0;
 }
 
