@@ -1,4 +1,5 @@
 /* The system's part, with nothing but POSIX. */
+#include <errno.h>
 #include <fcntl.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
@@ -39,12 +40,11 @@ int system_shorten(const char *path, char *to, size_t size)
     return -1;
 }
 
-/* Does nothing, as the contract allows: posix_fallocate may write the zeros, and wear the flash. */
+/* Where the file system cannot reserve space, the C library may write zeros, or else refuse. */
 int system_allocate(int file, uint64_t size_bytes)
 {
-    (void)file;
-    (void)size_bytes;
-    return 0;
+    errno = posix_fallocate(file, 0, (off_t)size_bytes);
+    return errno == 0 || errno == EINVAL || errno == ENOTSUP ? 0 : -1;
 }
 
 /* This lock belongs to the process, so it keeps out only the brokers of other processes. */
