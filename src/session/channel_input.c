@@ -106,27 +106,28 @@ void channel_read(struct hub *hub, struct channel *channel)
         return;
     }
     span saved = saved_of(channel);
-    bool is_shared = !channel->input || saved.size <= hub->input_bytes / 2;
+    bool is_large = channel->input && saved.size > hub->input_bytes / 2;
     size_t packet_bytes = 0;
-    if (!is_shared && (frame_read(saved, &(struct frame){0}, &packet_bytes) != WEIR_OK ||
-                       !make_room(hub, channel, packet_bytes)))
+    if (is_large && (frame_read(saved, &(struct frame){0}, &packet_bytes) != WEIR_OK ||
+                     !make_room(hub, channel, packet_bytes)))
         return;
-    char *buffer = is_shared ? hub->input : channel->input->bytes;
-    size_t room = (is_shared ? hub->input_bytes : channel->input->capacity) - saved.size;
+    struct chunk *own = is_large ? channel->input : NULL;
+    char *buffer = own ? own->bytes : hub->input;
+    size_t room = (own ? own->capacity : hub->input_bytes) - saved.size;
 
     size_t moved = 0;
     weir_status status =
         link_read(&hub->loop, &channel->link, buffer + saved.size,
-                  is_congested && is_shared ? MIN(room, CAUTIOUS_READ_BYTES) : room, &moved);
+                  is_congested && !own ? MIN(room, CAUTIOUS_READ_BYTES) : room, &moved);
     if (status != WEIR_OK) {
         if (status != WEIR_AGAIN)
             channel_fail(hub, channel, status);
         return;
     }
-    if (is_shared)
-        span_copy(buffer, saved);
+    if (own)
+        own->end += (uint32_t)moved;
     else
-        channel->input->end += (uint32_t)moved;
+        span_copy(buffer, saved);
     hub->loop.counters[COUNTER_BYTES_RECEIVED] += moved;
     channel->heard_ms = (uint32_t)hub->loop.now_ms;
     channel->has_stored = false;
