@@ -245,7 +245,7 @@ static void limits_are_exact(void)
 static void like_does_not_backtrack_far(void)
 {
     char text[1024];
-    snprintf(text, sizeof text, "payload LIKE '%s'", nest("%a", 400, "%b", ""));
+    snprintf(text, sizeof text, "payload LIKE '%.900s'", nest("%a", 400, "%b", ""));
     begin("", nest("a", 30000, "", ""));
     FAILS(text);
 }
