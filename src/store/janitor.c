@@ -95,6 +95,12 @@ static bool is_dead(const struct store *store, const struct segment *segment)
     return segment->is_dead;
 }
 
+/* Early enough that a burst is not refused for room that was only waiting to be reclaimed. */
+static bool is_filling(const struct store *store)
+{
+    return store_is_short(store) || store->used_bytes > store_capacity_bytes(store) / 4 * 3;
+}
+
 /* Returns how many segments from `*first` to compact into one; 0 if none should be. */
 static size_t choose(struct store *store, uint32_t *first)
 {
@@ -109,7 +115,7 @@ static size_t choose(struct store *store, uint32_t *first)
         if (segment->damage_end > 0 || segment->index_offset == 0)
             return 1;
         if (is_sparse(store, segment)) {
-            if (store_is_short(store) || store->loop->now_ms - segment->changed_ms >= QUIET_MS)
+            if (is_filling(store) || store->loop->now_ms - segment->changed_ms >= QUIET_MS)
                 return run_length(store, *first, is_sparse);
             if (!timer_is_armed(&store->janitor_timer))
                 loop_after(store->loop, &store->janitor_timer, QUIET_MS);

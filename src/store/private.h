@@ -12,6 +12,7 @@ enum {
     CACHE_FILES = 4,
     MERGE_MAX = 32,
     EPOCH_BYTES = 6,
+    BALLAST_BYTES = 64 * 1024,
 };
 
 struct segment_name {
@@ -243,7 +244,7 @@ void committer_notice(struct store *);
 /* spare.c */
 void spare_init(struct store *);
 void spare_request(struct store *);
-/* Gives its space back, for a write that found none. */
+/* Gives its space back, or else the ballast's, for a write that found none. */
 void spare_surrender(struct store *);
 
 /* entry.c */

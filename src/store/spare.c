@@ -1,6 +1,8 @@
 /* Makes the next segment's file, at full size, before it is needed. A full disk then shows here
  * first, while the active segment still has room for the records that draining writes. Those may
  * outgrow it before any segment is drained, so the file is kept, empty, as a way on (tail.c). */
+#include <stdio.h>
+
 #include "store/private.h"
 
 enum {
@@ -34,6 +36,25 @@ static weir_status reserve(struct store *store, weir_handle file)
                                                                                 : WEIR_OK;
 }
 
+static void ballast_path(const struct store *store, char path[PATH_BYTES])
+{
+    snprintf(path, PATH_BYTES, "%s/ballast", store->options.folder);
+}
+
+/* The last resort of a drain that has used up all other room. Without it, the store still works. */
+static void lay_ballast(struct store *store)
+{
+    weir_files *files = store->files;
+    char path[PATH_BYTES];
+    ballast_path(store, path);
+    weir_handle file = WEIR_NO_HANDLE;
+    if (store_free_bytes(store) < 2 * BALLAST_BYTES ||
+        files->open(files, path, WEIR_OPEN_WRITE, &file) != WEIR_OK)
+        return;
+    files->allocate(files, file, BALLAST_BYTES);
+    files->close(files, file);
+}
+
 static void run_job(weir_job *job)
 {
     struct store *store = OWNER_OF(job, struct store, spare.job);
@@ -49,6 +70,8 @@ static void run_job(weir_job *job)
         return;
     }
     spare->status = reserve(store, spare->file.handle);
+    if (spare->status == WEIR_OK)
+        lay_ballast(store);
     spare->file.is_bare = spare->status == WEIR_NO_SPACE;
     if (spare->file.is_bare)
         spare->status = files->truncate(files, spare->file.handle, 0);
@@ -136,8 +159,12 @@ void spare_request(struct store *store)
 
 void spare_surrender(struct store *store)
 {
-    if (!store->spare.is_ready)
+    if (!store->spare.is_ready) {
+        char path[PATH_BYTES];
+        ballast_path(store, path);
+        store->files->remove(store->files, path);
         return;
+    }
     discard(store);
     note_failure(store);
 }

@@ -155,7 +155,8 @@ uint64_t store_max_bytes(const struct store *store)
 
 uint64_t store_capacity_bytes(const struct store *store)
 {
-    return store->options.max_bytes - (uint64_t)SEGMENTS_IN_HAND * store->segment_bytes;
+    return store->options.max_bytes - (uint64_t)SEGMENTS_IN_HAND * store->segment_bytes -
+           (store->files == store->loop->port->files ? BALLAST_BYTES : 0);
 }
 
 uint64_t store_used_bytes(const struct store *store)
