@@ -1,7 +1,8 @@
 #include "base/arena.h"
 
-#include <sanitizer/asan_interface.h> /* its macros are empty in ordinary builds */
 #include <stdalign.h>
+
+#include "base/poison.h"
 
 enum {
     BLOCK_BYTES = 4000
