@@ -3,6 +3,7 @@
 #define SESSION_HUB_H
 
 #include "access/acl.h"
+#include "base/hash.h"
 #include "store/backlog.h"
 #include "topic/tree.h"
 
@@ -51,6 +52,12 @@ struct hub {
 static inline struct hub *hub_of(struct loop *loop)
 {
     return OWNER_OF(loop, struct hub, loop);
+}
+
+/* Of a name, for the hub's tables. */
+static inline uint32_t hub_hash(const struct hub *hub, span name)
+{
+    return (uint32_t)hash_bytes(name, hub->loop.hash_seed);
 }
 
 /* Whether memory is scarce enough that slow and unknown peers should get no more of it. */

@@ -2,18 +2,12 @@
 #include <stdio.h>
 
 #include "base/fault.h"
-#include "base/hash.h"
 #include "session/queue.h"
 
 enum {
     DEAD_LETTER_DIVISOR = 32, /* of the disk, by default, for a queue that only they enter */
     SLACK_DIVISOR = 16,       /* left for entries, and for space not yet reclaimed */
 };
-
-static uint32_t hash_of(const struct hub *hub, span name)
-{
-    return (uint32_t)hash_bytes(name, hub->loop.hash_seed);
-}
 
 /* The set after `set`, going on from one queue to the next; or the first. */
 static struct group *next_set(const struct queues *queues, struct group *set)
@@ -33,7 +27,7 @@ struct group *queue_find_set(struct hub *hub, span name, weir_fault *fault)
 {
     span rest = name;
     span queue_name = span_cut(&rest, '/');
-    struct table_node *node = table_bucket(&hub->queue_names, hash_of(hub, queue_name));
+    struct table_node *node = table_bucket(&hub->queue_names, hub_hash(hub, queue_name));
     while (node &&
            !span_equal(span_of(OWNER_OF(node, struct queue, node)->config->name), queue_name))
         node = node->next;
@@ -83,7 +77,7 @@ weir_status queues_create(struct queues *queues, struct hub *hub, struct config 
                                 .expiry.expire = queue_expire};
         if (!create_sets(&config->arena, queue))
             return WEIR_NO_MEMORY;
-        table_insert(&queues->names, &queue->node, hash_of(hub, span_of(queue->config->name)));
+        table_insert(&queues->names, &queue->node, hub_hash(hub, span_of(queue->config->name)));
     }
     for (size_t i = 0; i < config->bridges.count; i++) {
         const struct config_bridge *bridge = &config->bridges.items[i];

@@ -1,17 +1,11 @@
 #include "session/session.h"
 
-#include "base/hash.h"
 #include "session/delivery.h"
 #include "session/subscription.h"
 
 enum {
     MEMORY_SHARE_DIVISOR = 4
 };
-
-static uint32_t hash_of(const struct hub *hub, span client_id)
-{
-    return (uint32_t)hash_bytes(client_id, hub->loop.hash_seed);
-}
 
 struct session *session_create(struct hub *hub)
 {
@@ -45,13 +39,13 @@ bool session_name(struct hub *hub, struct session *session, const struct identit
     session->identity = copy;
     session->is_listed = is_listed;
     if (is_listed)
-        table_insert(&hub->sessions, &session->node, hash_of(hub, copy.client_id));
+        table_insert(&hub->sessions, &session->node, hub_hash(hub, copy.client_id));
     return true;
 }
 
 struct session *session_find(const struct hub *hub, span client_id)
 {
-    uint32_t hash = hash_of(hub, client_id);
+    uint32_t hash = hub_hash(hub, client_id);
     for (struct table_node *node = table_bucket(&hub->sessions, hash); node; node = node->next) {
         struct session *session = OWNER_OF(node, struct session, node);
         if (node->hash == hash && span_equal(session->identity.client_id, client_id))
