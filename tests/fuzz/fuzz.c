@@ -7,14 +7,12 @@
 
 fuzz_target *fuzz_find(const char *name)
 {
-    /* The four that share a function differ in their corpus, which leads to one kind of peer. */
     static const struct {
         const char *name;
         fuzz_target *run;
     } targets[] = {
-        {"bridge", fuzz_traffic},    {"config", fuzz_config}, {"control", fuzz_traffic},
-        {"import", fuzz_import},     {"json", fuzz_json},     {"mqtt", fuzz_traffic},
-        {"selector", fuzz_selector}, {"store", fuzz_store},   {"web", fuzz_traffic},
+        {"config", fuzz_config},     {"import", fuzz_import}, {"json", fuzz_json},
+        {"selector", fuzz_selector}, {"store", fuzz_store},   {"traffic", fuzz_traffic},
     };
     for (size_t i = 0; i < COUNT_OF(targets); i++) {
         if (strcmp(targets[i].name, name) == 0)

@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Runs libFuzzer on the targets, one at a time, starting from corpus/. It needs clang.
 
-    tests/fuzz/run.py --seconds 600 mqtt store
+    tests/fuzz/run.py --seconds 600 traffic store
 
 What it learns, and any input that fails, stays in the build folder. With --keep it also adds the
 smallest inputs that reach new code to corpus/, which CTest replays.
@@ -14,14 +14,15 @@ from pathlib import Path
 from urllib.parse import quote_from_bytes, unquote_to_bytes
 
 HERE = Path(__file__).resolve().parent
-CORPUS_BYTES_MAX = 30000
+UNGUIDED = f"-fsanitize-coverage-ignorelist={HERE}/unguided.txt"
+CORPUS_BYTES_MAX = 120000
 AS_THEY_ARE = bytes(range(32, 127)).replace(b"%", b"")
 
 
 def build(folder):
     subprocess.run(["cmake", "-S", HERE.parents[1], "-B", folder, "-G", "Ninja",
                     "-DCMAKE_C_COMPILER=clang", "-DCMAKE_BUILD_TYPE=Debug",
-                    "-DCMAKE_C_FLAGS_DEBUG=-O1 -g",
+                    f"-DCMAKE_C_FLAGS_DEBUG=-O1 -g {UNGUIDED}",
                     "-DWEIR_SANITIZE=address,undefined,fuzzer-no-link"], check=True)
     subprocess.run(["ninja", "-C", folder, "weir-fuzz"], check=True)
 

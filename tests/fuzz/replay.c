@@ -1,34 +1,10 @@
-/* libFuzzer's entry points where there is libFuzzer. Elsewhere, "weir-fuzz TARGET CORPUS" replays
- * a corpus, which has an input on each line, with %XX for a byte. */
+/* Where there is no libFuzzer, "weir-fuzz TARGET CORPUS" replays a corpus, which has an input on
+ * each line, with %XX for a byte. */
 #include <stdio.h>
 #include <stdlib.h>
 
 #include "fuzz.h"
 #include "json/number.h"
-
-#if WEIR_LIBFUZZER
-
-int LLVMFuzzerInitialize(int *count, char ***arguments);
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
-
-static fuzz_target *target;
-
-int LLVMFuzzerInitialize(int *count, char ***arguments)
-{
-    (void)count;
-    (void)arguments;
-    const char *name = getenv("WEIR_FUZZ_TARGET"); /* libFuzzer's own children inherit it */
-    target = fuzz_find(name ? name : "$WEIR_FUZZ_TARGET");
-    return 0;
-}
-
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
-{
-    target((span){(const char *)data, size});
-    return 0;
-}
-
-#else
 
 static span unescape(char *line)
 {
@@ -60,5 +36,3 @@ int main(int argc, char **argv)
     fclose(corpus);
     return count == 0;
 }
-
-#endif
