@@ -10,15 +10,7 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_C_FLAGS_RELEASE "-O2 -fno-asynchronous-unwind-tables")
 set(CMAKE_C_FLAGS_RELWITHDEBINFO "-O2 -g")
 
-# The core is compiled for size, but for the files that every message passes through.
-set(WEIR_HOT_FILES
-    base/arena.c base/chain.c base/hash.c base/heap.c base/sorted.c base/utf8.c
-    json/json.c json/number.c json/path.c mqtt/message.c mqtt/parse.c mqtt/property.c mqtt/write.c
-    topic/filter.c topic/syntax.c topic/template.c topic/tree.c
-    selector/evaluate.c selector/subject.c selector/value.c access/acl.c
-    store/message_record.c store/record.c
-    session/acknowledge.c session/channel.c session/channel_input.c session/delivery.c
-    session/outbox.c route/divert.c route/inbound.c route/plan.c route/router.c server/publish.c)
+include(${CMAKE_CURRENT_LIST_DIR}/size.cmake)
 
 # Link-time optimisation joins the hot path across folders.
 if(NOT DEFINED CMAKE_INTERPROCEDURAL_OPTIMIZATION AND NOT WEIR_SANITIZE)

@@ -5,8 +5,8 @@
 weir_status posix_status(int error)
 {
     static const struct {
-        int error;
-        weir_status status;
+        uint16_t error;
+        uint8_t status;
     } meanings[] = {
         {EAGAIN, WEIR_AGAIN},
         {EWOULDBLOCK, WEIR_AGAIN},

@@ -247,6 +247,8 @@ static weir_status make_folder(weir_files *files, const char *path)
     struct sim_node *node = owner_of(files);
     if (!begin(node, "make folder", path))
         return WEIR_IO;
+    if (strlen(path) > DISK_PATH_BYTES / 2) /* the other half is for the names in it */
+        return WEIR_LIMIT;
     disk_make_folder(node->disk, span_of(path));
     return WEIR_OK;
 }

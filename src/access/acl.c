@@ -114,7 +114,7 @@ static bool add_rule(struct acl *acl, struct rule *rule, const struct config_rul
     return true;
 }
 
-weir_status acl_create(struct loop *loop, const struct config *config, struct acl **result)
+COLD weir_status acl_create(struct loop *loop, const struct config *config, struct acl **result)
 {
     struct acl *acl = heap_alloc(loop->heap, HEAP_CONFIG, sizeof *acl);
     if (!acl)
@@ -146,7 +146,7 @@ weir_status acl_create(struct loop *loop, const struct config *config, struct ac
     return WEIR_OK;
 }
 
-void acl_destroy(struct acl *acl)
+COLD void acl_destroy(struct acl *acl)
 {
     if (!acl)
         return;
@@ -168,8 +168,9 @@ struct filling {
 };
 
 /* The client's names are read as spelt with `separator`. */
-static void write_filled(struct writer *writer, const struct acl *acl, span rest,
-                         const struct identity *identity, char separator, struct filling *filling)
+COLD static void write_filled(struct writer *writer, const struct acl *acl, span rest,
+                              const struct identity *identity, char separator,
+                              struct filling *filling)
 {
     while (rest.size) {
         const char *brace = memchr(rest.data + 1, '{', rest.size - 1);
@@ -191,8 +192,8 @@ static void write_filled(struct writer *writer, const struct acl *acl, span rest
     }
 }
 
-static struct filling fill(struct acl *acl, const struct rule *rule,
-                           const struct identity *identity, char separator)
+COLD static struct filling fill(struct acl *acl, const struct rule *rule,
+                                const struct identity *identity, char separator)
 {
     struct filling filling = {0};
     struct writer writer = {0};
@@ -219,8 +220,8 @@ static span allowed_filter(struct acl *acl, const struct rule *rule,
 
 /* A name with separators is denied as any syntax would read it, and one with a wildcard is denied
  * whatever stands in its place. */
-static bool denies(struct acl *acl, const struct rule *rule, const struct identity *identity,
-                   span subject)
+COLD static bool denies(struct acl *acl, const struct rule *rule, const struct identity *identity,
+                        span subject)
 {
     if (!rule->has_placeholder)
         return filter_covers(rule->pattern, subject);
@@ -284,25 +285,25 @@ static void weigh_place(void *context, void *place)
         weigh_place_for(search, place, search->identity->username, search->user_hash);
 }
 
-static struct search search_rules(struct acl *acl, const struct identity *identity, unsigned action,
-                                  span subject, bool is_name)
+/* Fills in all of the search but `is_name`. */
+static void search_rules(struct search *search, struct acl *acl, const struct identity *identity,
+                         unsigned action, span subject)
 {
-    struct search search = {.acl = acl,
-                            .identity = identity,
-                            .user_hash = hash_user(acl, identity->username),
-                            .action = action,
-                            .subject = subject,
-                            .is_name = is_name};
-    tree_match(acl->patterns, subject, weigh_place, &search);
+    search->acl = acl;
+    search->identity = identity;
+    search->user_hash = hash_user(acl, identity->username);
+    search->action = action;
+    search->subject = subject;
+    search->allow = search->deny = NULL;
+    tree_match(acl->patterns, subject, weigh_place, search);
     /* The tree keeps '$' topics from a leading placeholder, which a '$' name may yet fill. */
     if (level_is_reserved(subject) &&
         (level_is_reserved(identity->username) || level_is_reserved(identity->client_id))) {
         for (struct rule *rule = acl->rules; rule < acl->rules + acl->config->acl.count; rule++) {
             if (rule->has_placeholder && (!rule->user.data || is_for(rule, identity->username)))
-                weigh(&search, rule);
+                weigh(search, rule);
         }
     }
-    return search;
 }
 
 static struct acl_verdict verdict_of(struct acl *acl, const struct rule *allow,
@@ -319,7 +320,9 @@ struct acl_verdict acl_check(struct acl *acl, const struct identity *identity,
 {
     if (!acl->config->has_acl)
         return (struct acl_verdict){true, ACL_NO_RULE};
-    struct search search = search_rules(acl, identity, action, name, true);
+    struct search search;
+    search.is_name = true;
+    search_rules(&search, acl, identity, action, name);
     return verdict_of(acl, search.allow, search.deny);
 }
 
@@ -330,7 +333,9 @@ unsigned acl_denied_actions(const struct acl *acl)
 
 static const struct rule *find_denial(struct acl *acl, const struct identity *identity, span filter)
 {
-    return search_rules(acl, identity, ACCESS_SUBSCRIBE, filter, false).deny;
+    struct search search = {0};
+    search_rules(&search, acl, identity, ACCESS_SUBSCRIBE, filter);
+    return search.deny;
 }
 
 /* The deny rule, if any, that takes back all that `allowed` gives of the filter. */
@@ -344,7 +349,7 @@ static const struct rule *find_denial_of_share(struct acl *acl, const struct ide
 
 /* Goes through one user's allow rules for one that gives a part of the filter that is not denied.
  */
-static void find_grant(struct search *search, span user)
+COLD static void find_grant(struct search *search, span user)
 {
     struct acl *acl = search->acl;
     for (struct table_node *entry = table_bucket(&acl->by_user, hash_user(acl, user));
@@ -362,11 +367,13 @@ static void find_grant(struct search *search, span user)
     }
 }
 
-struct acl_verdict acl_check_filter(struct acl *acl, const struct identity *identity, span filter)
+COLD struct acl_verdict acl_check_filter(struct acl *acl, const struct identity *identity,
+                                         span filter)
 {
     if (!acl->config->has_acl || filter_wildcard_count(filter) == 0)
         return acl_check(acl, identity, ACCESS_SUBSCRIBE, filter);
-    struct search search = search_rules(acl, identity, ACCESS_SUBSCRIBE, filter, false);
+    struct search search = {0};
+    search_rules(&search, acl, identity, ACCESS_SUBSCRIBE, filter);
     if (!search.deny) {
         if (identity->username.size)
             find_grant(&search, identity->username);

@@ -12,6 +12,7 @@
 #include "base/file.h"
 #include "base/hash.h"
 #include "base/table.h"
+#include "json/number.h"
 
 /* wolfSSL allocates from the broker's heap, which a lane must not touch. These options are the only
  * ones with which its SHA-512, HMAC and PBKDF2 allocate. */
@@ -122,15 +123,9 @@ static word32 decode(span text, byte *to)
 /* Gives 0 for anything but a number within the limit. */
 static int read_iterations(span text)
 {
-    int count = 0;
-    for (size_t i = 0; i < text.size; i++) {
-        if (text.data[i] < '0' || text.data[i] > '9')
-            return 0;
-        count = count * 10 + (text.data[i] - '0');
-        if (count > ITERATIONS_MAX)
-            return 0;
-    }
-    return count;
+    uint64_t count = 0;
+    return json_digits_read(text, 0, &count) == text.size && count <= ITERATIONS_MAX ? (int)count
+                                                                                     : 0;
 }
 
 static const char *read_hash(struct account *account, span text)

@@ -50,7 +50,7 @@ static weir_status dispatch(struct job *job)
     span name = job_argument(job, "command");
     for (const struct command *command = commands; command < commands + COUNT_OF(commands);
          command++) {
-        if (!span_equal(span_of(command->name), name))
+        if (!span_is(name, command->name))
             continue;
         bool shows_messages = command->run == command_peek || command->run == command_explain;
         if ((command->changes && !job->call->may_change) ||

@@ -57,7 +57,7 @@ static void send_answer(struct admin_call *call)
     caller->is_answered = true;
     for (const struct chunk *chunk; status == WEIR_OK && (chunk = chain_first(&call->text));) {
         size_t moved = 0;
-        const span part = {chunk->bytes + chunk->start, chunk->end - chunk->start};
+        const span part = chunk_bytes(chunk);
         status = link_write(loop, &caller->link, &part, 1, &moved);
         chain_consume(&call->text, loop->heap, status == WEIR_OK ? moved : 0);
     }

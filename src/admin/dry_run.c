@@ -19,12 +19,12 @@ static weir_status choose_syntax(struct job *job, struct syntax *syntax)
         return fault_set(&job->fault, WEIR_INVALID, "give a listener or a syntax, and not both");
     for (size_t i = 0; url.data && i < config->listeners.count; i++) {
         *syntax = config->listeners.items[i].syntax;
-        if (span_equal(url, span_of(config->listeners.items[i].url.text)))
+        if (span_is(url, config->listeners.items[i].url.text))
             return WEIR_OK;
     }
     for (enum syntax_kind kind = SYNTAX_MQTT; name.data && kind <= SYNTAX_FIORANO; kind++) {
         *syntax = syntax_of(kind);
-        if (span_equal(name, span_of(job_syntax_name(kind))))
+        if (span_is(name, syntax_names[kind]))
             return WEIR_OK;
     }
     if (url.data)

@@ -155,18 +155,12 @@ void job_put_backlog(struct job *job, const struct backlog *backlog)
     job_put_number(job, "bytes", backlog ? backlog->bytes : 0);
 }
 
-uint64_t job_age_ms(const struct job *job, const struct message *message)
-{
-    uint64_t now_ms = store_now_ms(job->hub->store);
-    return now_ms - MIN(now_ms, message->arrived_ms);
-}
-
 void job_put_oldest(struct job *job, struct backlog *backlog)
 {
     struct stored oldest;
     job->effort += OLDEST_EFFORT;
     if (backlog && backlog_oldest(backlog, &(size_t){PUMP_STEPS}, &oldest) == WEIR_OK)
-        job_put_number(job, "oldest_ms", job_age_ms(job, &oldest.message));
+        job_put_number(job, "oldest_ms", hub_since_ms(job->hub, oldest.message.arrived_ms));
     else
         job_put_text(job, "oldest_ms", NULL);
 }

@@ -61,15 +61,11 @@ void job_put_topic(struct job *, const char *key, span);
 /* The "messages" and "bytes" of a backlog, which may be NULL. */
 void job_put_backlog(struct job *, const struct backlog *);
 void job_put_oldest(struct job *, struct backlog *);
-uint64_t job_age_ms(const struct job *, const struct message *);
 
 bool job_is_page_full(const struct job *);
 void job_put_next(struct job *, uint64_t first, uint64_t second);
 /* Pages a list by counting: opens the object of its next row, if that belongs in this page. */
 bool job_open_row(struct job *);
-
-/* routes.c */
-const char *job_syntax_name(enum syntax_kind);
 
 /* control.c */
 void control_open(struct admin *);

@@ -45,9 +45,7 @@ struct name {
 
 static struct name name_of(size_t metric)
 {
-    const char *upper = names;
-    while (metric-- > 0)
-        upper += strlen(upper) + 1;
+    const char *upper = text_at(names, metric);
     struct name name = {""};
     for (size_t i = 0; upper[i] && i < NAME_BYTES - 1; i++)
         name.text[i] = (char)(upper[i] == '_' ? '_' : upper[i] | 0x20);
@@ -56,13 +54,11 @@ static struct name name_of(size_t metric)
 
 static const char *label_of(size_t metric)
 {
-    static const char *const labels[] = {
-#define X(name, label) label,
-        READINGS(X)
+    if (metric >= METRIC_FIRST_COUNTER)
+        return counter_label((enum counter)(metric - METRIC_FIRST_COUNTER));
+#define X(name, label) label "\0"
+    return text_at(READINGS(X), metric);
 #undef X
-    };
-    return metric < COUNT_OF(labels) ? labels[metric]
-                                     : counter_label((enum counter)(metric - COUNT_OF(labels)));
 }
 
 /* The metrics, then the memory of each use. */

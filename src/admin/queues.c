@@ -145,7 +145,7 @@ static void put_message(struct job *job, const struct backlog *backlog, const st
     const struct message *message = &stored->message;
     job_open(job, NULL, '{');
     job_put_topic(job, "topic", message->topic);
-    job_put_number(job, "age_ms", job_age_ms(job, message));
+    job_put_number(job, "age_ms", hub_since_ms(job->hub, message->arrived_ms));
     job_put_span(job, "client_id", message->client_id);
     job_put_number(job, "qos", message->qos);
     job_put_flag(job, "is_in_flight", backlog_is_claimed(backlog, stored->ordinal));

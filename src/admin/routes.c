@@ -2,11 +2,6 @@
 #include "admin/job.h"
 #include "route/plan.h"
 
-const char *job_syntax_name(enum syntax_kind kind)
-{
-    return kind == SYNTAX_MQTT ? "mqtt" : kind == SYNTAX_ACTIVEMQ ? "activemq" : "fiorano";
-}
-
 static void put_list(struct job *job, const char *key, size_t count,
                      void (*put_row)(struct job *, size_t index))
 {
@@ -126,7 +121,7 @@ static void put_listener(struct job *job, size_t index)
 {
     const struct config_listener *listener = &job->hub->config.listeners.items[index];
     job_put_text(job, "url", listener->url.text);
-    job_put_text(job, "syntax", job_syntax_name(listener->syntax.kind));
+    job_put_text(job, "syntax", syntax_names[listener->syntax.kind]);
 }
 
 weir_status command_routes(struct job *job)

@@ -36,7 +36,7 @@ void *arena_alloc(struct arena *arena, size_t size)
     return given;
 }
 
-char *arena_copy(struct arena *arena, span text)
+COLD char *arena_copy(struct arena *arena, span text)
 {
     char *copy = arena_alloc(arena, text.size + 1);
     if (copy)

@@ -29,6 +29,12 @@ static inline struct chunk *chain_next(const struct chain *chain, const struct c
     return chunk == chain->last ? NULL : chunk->next;
 }
 
+/* Its bytes that have not been consumed. */
+static inline span chunk_bytes(const struct chunk *chunk)
+{
+    return (span){chunk->bytes + chunk->start, chunk->end - chunk->start};
+}
+
 static inline bool chain_has_room(const struct chain *chain, size_t size)
 {
     return chain->last && chain->last->capacity - chain->last->end >= size;

@@ -1,11 +1,10 @@
 #include "base/counters.h"
 
+#include "base/span.h"
+
 const char *counter_label(enum counter counter)
 {
-    static const char *const labels[] = {
-#define X(name, label) label,
-        COUNTERS(X)
+#define X(name, label) label "\0"
+    return text_at(COUNTERS(X), counter);
 #undef X
-    };
-    return labels[counter];
 }

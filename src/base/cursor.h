@@ -41,8 +41,12 @@ static inline span read_rest(struct reader *reader)
 
 static inline uint8_t read_u8(struct reader *reader)
 {
-    span bytes = read_bytes(reader, 1);
-    return bytes.size ? (uint8_t)bytes.data[0] : 0;
+    if (reader->left == 0) {
+        reader->failed = true;
+        return 0;
+    }
+    reader->left--;
+    return (uint8_t)*reader->at++;
 }
 
 static inline uint16_t read_u16(struct reader *reader)
@@ -51,30 +55,11 @@ static inline uint16_t read_u16(struct reader *reader)
     return (uint16_t)(bytes.size ? (uint8_t)bytes.data[0] << 8 | (uint8_t)bytes.data[1] : 0);
 }
 
-static inline uint32_t read_u32(struct reader *reader)
-{
-    uint32_t high = read_u16(reader);
-    return high << 16 | read_u16(reader);
-}
+uint32_t read_u32(struct reader *reader);
 
-static inline uint64_t read_u64(struct reader *reader)
-{
-    uint64_t high = read_u32(reader);
-    return high << 32 | read_u32(reader);
-}
+uint64_t read_u64(struct reader *reader);
 
-static inline uint64_t read_varint(struct reader *reader)
-{
-    uint64_t value = 0;
-    for (unsigned shift = 0; shift < 64; shift += 7) {
-        uint8_t byte = read_u8(reader);
-        value |= (uint64_t)(byte & 0x7F) << shift;
-        if (byte < 0x80)
-            return value;
-    }
-    reader->failed = true;
-    return 0;
-}
+uint64_t read_varint(struct reader *reader);
 
 /* Bytes after a two-byte size. */
 static inline span read_sized(struct reader *reader)
@@ -83,10 +68,7 @@ static inline span read_sized(struct reader *reader)
 }
 
 /* Bytes after a varint size. */
-static inline span read_counted(struct reader *reader)
-{
-    return read_bytes(reader, read_varint(reader));
-}
+span read_counted(struct reader *reader);
 
 /* With no buffer a writer only measures, so one function both sizes and encodes a format: call it
  * on a zeroed writer, find that much room, and call it again. */
@@ -111,21 +93,17 @@ static inline void write_u8(struct writer *writer, unsigned value)
 
 static inline void write_u16(struct writer *writer, unsigned value)
 {
-    const char bytes[] = {(char)(value >> 8), (char)value};
-    write_bytes(writer, (span){bytes, sizeof bytes});
+    char *at = writer->buffer ? writer->buffer + writer->size : NULL;
+    writer->size += 2;
+    if (at) {
+        at[0] = (char)(value >> 8);
+        at[1] = (char)value;
+    }
 }
 
-static inline void write_u32(struct writer *writer, uint32_t value)
-{
-    write_u16(writer, value >> 16);
-    write_u16(writer, value);
-}
+void write_u32(struct writer *writer, uint32_t value);
 
-static inline void write_u64(struct writer *writer, uint64_t value)
-{
-    write_u32(writer, (uint32_t)(value >> 32));
-    write_u32(writer, (uint32_t)value);
-}
+void write_u64(struct writer *writer, uint64_t value);
 
 static inline void write_varint(struct writer *writer, uint64_t value)
 {
@@ -134,23 +112,16 @@ static inline void write_varint(struct writer *writer, uint64_t value)
     write_u8(writer, (unsigned)value);
 }
 
-static inline void write_sized(struct writer *writer, span bytes)
-{
-    write_u16(writer, (unsigned)bytes.size);
-    write_bytes(writer, bytes);
-}
+void write_sized(struct writer *writer, span bytes);
 
-static inline void write_counted(struct writer *writer, span bytes)
-{
-    write_varint(writer, bytes.size);
-    write_bytes(writer, bytes);
-}
+void write_counted(struct writer *writer, span bytes);
 
 static inline size_t varint_size(uint64_t value)
 {
-    struct writer measure = {0};
-    write_varint(&measure, value);
-    return measure.size;
+    size_t size = 1;
+    for (; value >= 0x80; value >>= 7)
+        size++;
+    return size;
 }
 
 #endif

@@ -5,6 +5,7 @@
 #include "base/span.h"
 
 /* Writes the reason and returns `status`, so that a refusal is one statement. */
-weir_status fault_set(weir_fault *, weir_status status, const char *format, ...) PRINTF_LIKE(3);
+COLD weir_status fault_set(weir_fault *, weir_status status, const char *format, ...)
+    PRINTF_LIKE(3);
 
 #endif

@@ -21,8 +21,8 @@ void *sorted_find(const struct sorted *sorted, uint64_t key)
     return at < sorted->count && sorted->items[at].key == key ? sorted->items[at].value : NULL;
 }
 
-bool sorted_insert(struct sorted *sorted, struct heap *heap, enum heap_use use, uint64_t key,
-                   void *value)
+COLD bool sorted_insert(struct sorted *sorted, struct heap *heap, enum heap_use use, uint64_t key,
+                        void *value)
 {
     if (sorted->count == sorted->capacity) {
         uint32_t capacity = sorted->capacity + sorted->capacity / 2 + 2;
@@ -42,7 +42,17 @@ bool sorted_insert(struct sorted *sorted, struct heap *heap, enum heap_use use, 
     return true;
 }
 
-void sorted_remove(struct sorted *sorted, struct heap *heap, uint64_t key)
+COLD void *sorted_add(struct sorted *sorted, struct heap *heap, enum heap_use use, uint64_t key,
+                      size_t size, bool is_urgent)
+{
+    void *block = (is_urgent ? heap_alloc_urgent : heap_alloc)(heap, use, size);
+    if (block && sorted_insert(sorted, heap, use, key, block))
+        return memset(block, 0, size);
+    heap_free(heap, block);
+    return NULL;
+}
+
+COLD void sorted_remove(struct sorted *sorted, struct heap *heap, uint64_t key)
 {
     uint32_t at = sorted_lower_bound(sorted, key);
     assert(at < sorted->count && sorted->items[at].key == key);

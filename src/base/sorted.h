@@ -21,6 +21,9 @@ uint32_t sorted_lower_bound(const struct sorted *, uint64_t key);
 void *sorted_find(const struct sorted *, uint64_t key);
 /* The key must be new. May use the heap's reserve: the value was the allocation to refuse. */
 bool sorted_insert(struct sorted *, struct heap *, enum heap_use, uint64_t key, void *value);
+/* Inserts a new, zeroed block and gives it; NULL when memory is full. */
+void *sorted_add(struct sorted *, struct heap *, enum heap_use, uint64_t key, size_t size,
+                 bool is_urgent);
 /* The key must be present. */
 void sorted_remove(struct sorted *, struct heap *, uint64_t key);
 

@@ -14,13 +14,16 @@
 #define MAX(a, b) ((a) > (b) ? (a) : (b))
 /* The structure of `type` whose `member` is at `pointer`. */
 #define OWNER_OF(pointer, type, member) ((type *)(void *)((char *)(pointer)-offsetof(type, member)))
+/* Few messages need this function: it, and each path that calls it, is compiled for size. */
+#define COLD __attribute__((cold))
 #define PRINTF_LIKE(format_index) __attribute__((format(printf, format_index, (format_index) + 1)))
 
 typedef weir_span span;
 
 #define SPAN(literal) ((span){"" literal, sizeof(literal) - 1})
 /* The two arguments of "%.*s", cut to a length that suits a message. */
-#define SPAN_ARG(text) (int)MIN((text).size, 120), (text).data ? (text).data : ""
+#define SPAN_ARG(text) (int)span_shown(text).size, span_shown(text).data
+__attribute__((const)) span span_shown(span text);
 
 static inline span span_of(const char *text)
 {
@@ -31,6 +34,12 @@ static inline bool span_equal(span a, span b)
 {
     return a.size == b.size && (a.size == 0 || memcmp(a.data, b.data, a.size) == 0);
 }
+
+/* One of a row of texts that each end with a NUL. Such a row needs no table of pointers. */
+const char *text_at(const char *texts, size_t index);
+
+/* Whether it is this text, for which NULL is empty. */
+bool span_is(span, const char *text);
 
 static inline bool span_starts_with(span text, span prefix)
 {
@@ -44,13 +53,7 @@ static inline span span_after(span text, size_t skipped)
 
 /* Returns what precedes the first `separator` (all, if there is none); `rest` keeps what follows.
  */
-static inline span span_cut(span *rest, char separator)
-{
-    const char *found = rest->size ? memchr(rest->data, separator, rest->size) : NULL;
-    span first = {rest->data, found ? (size_t)(found - rest->data) : rest->size};
-    *rest = span_after(*rest, first.size + (found != NULL));
-    return first;
-}
+span span_cut(span *rest, char separator);
 
 /* Copies the bytes to `to`, and returns the address after them. */
 static inline char *span_copy(char *to, span from)

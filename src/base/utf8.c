@@ -1,5 +1,7 @@
 #include "base/utf8.h"
 
+#include "base/word.h"
+
 size_t utf8_decode(span text, uint32_t *code)
 {
     static const uint32_t smallest[] = {0, 0, 0x80, 0x800, 0x10000};
@@ -26,9 +28,8 @@ size_t utf8_decode(span text, uint32_t *code)
 /* Whether eight bytes all lie between 0x01 and 0x7F. */
 static bool is_plain_word(const char *bytes)
 {
-    uint64_t word;
-    memcpy(&word, bytes, sizeof word);
-    return ((word | (word - 0x0101010101010101U)) & 0x8080808080808080U) == 0;
+    uint64_t word = word_load(bytes);
+    return ((word | (word - WORD_OF(0x01))) & WORD_OF(0x80)) == 0;
 }
 
 size_t utf8_text_size(span text)

@@ -74,8 +74,7 @@ weir_status bridges_replay(struct bridges *bridges, const struct record *record)
     entry_place(bridge->hub->store, &bridge->entry, record);
     /* Under another identifier it has another session upstream. */
     const char *configured = bridge->config->client_id;
-    bridge->has_stored_id =
-        configured ? span_equal(span_of(configured), client_id) : !was_configured;
+    bridge->has_stored_id = configured ? span_is(client_id, configured) : !was_configured;
     return name_session(bridge, client_id) ? WEIR_OK : WEIR_NO_MEMORY;
 }
 

@@ -88,7 +88,7 @@ void bridges_adopt(struct bridges *bridges, struct bridges *old)
         bridge->config = place->config;
         bridge->dialer = place->dialer;
         bridge->carrier.name = place->config->name;
-        if (before && !span_equal(span_of(before->client_id), span_of(place->config->client_id)))
+        if (before && !span_is(span_of(before->client_id), place->config->client_id))
             bridge->has_stored_id = false;
         if (!before || before->fingerprint != place->config->fingerprint)
             connection_reset(bridge);

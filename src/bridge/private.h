@@ -41,23 +41,8 @@ struct bridge {
     struct hub *hub;
     const struct config_bridge *config;
     struct session *session;
-    struct carrier carrier;
-    struct dialer *dialer;
-    struct channel channel;
     enum bridge_stage stage;
     bool is_stopping;
-    weir_fault reason; /* as last announced */
-    bool was_up;
-    const char *guarantee;
-    struct bridge_counts counts;
-
-    /* Stored. */
-    struct entry entry;
-    uint64_t id;
-    bool has_stored_id;    /* a client identifier that the configuration still agrees with */
-    uint64_t upstream;     /* a hash of the URL whose session this one matches; 0 for none */
-    bool upstreams_differ; /* its URLs are known not to share sessions */
-
     struct timer timer; /* the next attempt; or, while connected, the next look at the link */
     size_t url;
     uint8_t version;
@@ -78,6 +63,21 @@ struct bridge {
     bool is_sending; /* since the last look */
     bool has_sent_large;
     unsigned patience; /* doubles the timeouts, for a link too slow for a large message */
+
+    struct carrier carrier;
+    struct dialer *dialer;
+    struct channel channel;
+    weir_fault reason; /* as last announced */
+    bool was_up;
+    const char *guarantee;
+    struct bridge_counts counts;
+
+    /* Stored. */
+    struct entry entry;
+    uint64_t id;
+    bool has_stored_id;    /* a client identifier that the configuration still agrees with */
+    uint64_t upstream;     /* a hash of the URL whose session this one matches; 0 for none */
+    bool upstreams_differ; /* its URLs are known not to share sessions */
 
     struct timer pace;
     uint64_t next_send_us;

@@ -61,8 +61,7 @@ void setup_release(weir_broker *broker, struct setup *setup)
     rules_release(&setup->rules);
     queues_stop(&setup->queues, hub_in(broker));
     queues_release(&setup->queues);
-    if (setup->acl)
-        acl_destroy(setup->acl);
+    acl_destroy(setup->acl);
     if (setup->has_config)
         config_release(&setup->config);
     heap_free(hub_in(broker)->loop.heap, setup);
@@ -94,9 +93,8 @@ static const char *key_needing_restart(const struct config *old, const struct co
         bool is_same;
     } keys[] = {
         {"memory", old->memory_bytes == config->memory_bytes},
-        {"data_dir", span_equal(span_of(old->data_dir), span_of(config->data_dir))},
-        {"control_socket",
-         span_equal(span_of(old->control_socket), span_of(config->control_socket))},
+        {"data_dir", span_is(span_of(old->data_dir), config->data_dir)},
+        {"control_socket", span_is(span_of(old->control_socket), config->control_socket)},
         {"max_disk", old->max_disk_bytes == config->max_disk_bytes},
         {"sync", old->sync_interval_ms == config->sync_interval_ms},
         {"max_packet_size", old->max_packet_bytes == config->max_packet_bytes},

@@ -15,16 +15,16 @@ static const struct config_type local_target_type = {read_local_target, cJSON_St
 
 static const struct config_key keys[] = {
     {"name", &config_name_type, AT(name), KEY_REQUIRED | KEY_UNIQUE,
-     .help = "Its name in logs and status"},
+     HELP("Its name in logs and status")},
     {"from", &config_source_type, AT(intake.filter), KEY_REQUIRED,
-     .help = "The filter whose messages it takes"},
+     HELP("The filter whose messages it takes")},
     INTAKE_KEYS(AT(intake)),
     {"to", &local_target_type, AT(to), KEY_REQUIRED | KEY_LIST,
-     .help = "Templates of the topics that it sends to"},
+     HELP("Templates of the topics that it sends to")},
     {"exclusive", &config_flag_type, AT(is_exclusive), .fallback = "false",
-     .help = "Whether it takes the message away, instead of sending a copy"},
+     HELP("Whether it takes the message away, instead of sending a copy")},
     {"transform", &config_step_type, AT(transform), KEY_LIST,
-     .help = "Steps that change or hold back what it sends"},
+     HELP("Steps that change or hold back what it sends")},
     {0},
 };
 

@@ -5,14 +5,13 @@
 
 static const struct config_key keys[] = {
     {"name", &config_name_type, AT(name), KEY_REQUIRED | KEY_UNIQUE,
-     .help = "Consumers subscribe to $queue/NAME"},
-    {"topic", &config_filter_type, AT(intake.filter),
-     .help = "The filter whose messages it stores"},
+     HELP("Consumers subscribe to $queue/NAME")},
+    {"topic", &config_filter_type, AT(intake.filter), HELP("The filter whose messages it stores")},
     QUEUE_KEYS(0),
     {"application_sets", &config_name_type, AT(application_sets), KEY_LIST | KEY_UNIQUE,
-     .help = "Groups of consumers, each of which gets every message"},
+     HELP("Groups of consumers, each of which gets every message")},
     {"redelivery_wait", &config_time_type, AT(redelivery_wait_ms), .fallback = "\"30s\"",
-     .help = "How long an absent consumer keeps its unacknowledged messages"},
+     HELP("How long an absent consumer keeps its unacknowledged messages")},
     {0},
 };
 

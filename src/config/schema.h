@@ -39,7 +39,12 @@ struct config_key {
     int32_t min;          /* of a number; for a choice, the value of the first */
     int64_t max;          /* 0 for none */
     const char *fallback; /* the default, as JSON; NULL if there is none or it depends on others */
+#ifdef CONFIG_HAS_HELP
     const char *help;
+#define HELP(text) .help = (text)
+#else
+#define HELP(text)
+#endif
 };
 
 extern const struct config_type config_root_type;

@@ -100,8 +100,7 @@ static const char *scan_word(struct scan *scan)
         return "a no-break space; use an ordinary one";
     span word = {scan->at, 1 + strcspn(scan->at + 1, " \t\r\n,:[]{}\"/\xC2")};
     bool is_number = strspn(word.data, "0123456789+-.eE") == word.size;
-    if (!is_number && !span_equal(word, SPAN("true")) && !span_equal(word, SPAN("false")) &&
-        !span_equal(word, SPAN("null")))
+    if (!is_number && !span_is(word, "true") && !span_is(word, "false") && !span_is(word, "null"))
         return "expected a number, true, false, null, or text in double quotes";
     scan->at += word.size;
     return NULL;

@@ -70,8 +70,7 @@ bool config_read_filter(struct loader *loader, const struct syntax *syntax, cons
 bool config_check_prefix(struct loader *loader, span filter)
 {
     span first = span_cut(&filter, '/');
-    if (span_equal(first, SPAN("$queue")) || span_equal(first, SPAN("$share")) ||
-        span_equal(first, SPAN("$select")))
+    if (span_is(first, "$queue") || span_is(first, "$share") || span_is(first, "$select"))
         return loader_fail(loader, "%.*s/ is for subscribing; give the topic itself",
                            SPAN_ARG(first));
     return true;
@@ -150,9 +149,6 @@ bool config_check_intake(struct loader *loader, const struct config_intake *inta
     }
     return true;
 }
-
-static const char *const syntax_names[] = {
-    [SYNTAX_MQTT] = "mqtt", [SYNTAX_ACTIVEMQ] = "activemq", [SYNTAX_FIORANO] = "fiorano", NULL};
 
 const struct config_type config_character_type = {read_character, cJSON_String, .size = 1};
 const struct config_type config_syntax_type = {read_syntax, cJSON_String, sizeof(struct syntax),

@@ -34,7 +34,7 @@ weir_status console_open(struct console *console, weir_fault *fault)
 
 static bool is_same(const char *a, const char *b)
 {
-    return span_equal(span_of(a), span_of(b));
+    return span_is(span_of(a), b);
 }
 
 bool console_is_unchanged(const struct config *old, const struct config *config)

@@ -28,16 +28,12 @@ static bool asks_for(const struct visit *visit, const char *method_and_path)
  * ask for a numeric host, nor pass this console's certificate for its own. */
 static bool is_own_host(const struct console *console, span host)
 {
-    if (console->config.url.is_tls || span_starts_with(host, SPAN("[")))
-        return true;
+    bool is_own = console->config.url.is_tls || !http_could_be_rebound(host);
     span name = span_cut(&host, ':');
-    bool is_own = name.size > 0;
-    for (size_t i = 0; i < name.size; i++)
-        is_own &= name.data[i] == '.' || (name.data[i] >= '0' && name.data[i] <= '9');
     const struct config_names *hosts = &console->hub->config.console.hosts;
     for (size_t i = 0; i < hosts->count; i++)
         is_own |= http_same(name, span_of(hosts->items[i]));
-    return is_own || http_same(name, SPAN("localhost"));
+    return is_own;
 }
 
 static const char *check_site(const struct visit *visit)
@@ -46,10 +42,7 @@ static const char *check_site(const struct visit *visit)
     span origin = http_field(&visit->head, "Origin");
     if (!is_own_host(visit->console, host))
         return "421 This name is not in console.hosts";
-    span authority = origin;
-    span_cut(&authority, '/');
-    span_cut(&authority, '/');
-    return origin.data && !http_same(authority, host) ? "403 Another site" : NULL;
+    return origin.data && !http_is_origin_of(origin, host) ? "403 Another site" : NULL;
 }
 
 /* Answers ------------------------------------------------------------------------------------- */
@@ -143,7 +136,7 @@ static const char *log_in(struct visit *visit, span field)
     const struct config_names *names = &visit->console->hub->config.console.administrators;
     visit->names_administrator = false;
     for (size_t i = 0; i < names->count; i++)
-        visit->names_administrator |= span_equal(user, span_of(names->items[i]));
+        visit->names_administrator |= span_is(user, names->items[i]);
     visit->check = passwords_check(passwords, user, password, take_verdict, visit);
     return visit->check ? NULL : "503 Out of memory";
 }

@@ -2,6 +2,7 @@
 #include <stdio.h>
 
 #include "console/private.h"
+#include "json/number.h"
 
 enum {
     READ_BYTES = 2048,
@@ -97,7 +98,7 @@ static weir_status write_reply(struct visit *visit)
         const struct chunk *chunk = part->size ? NULL : chain_first(&visit->call.text);
         if (!part->size && !chunk)
             break;
-        span bytes = chunk ? (span){chunk->bytes + chunk->start, chunk->end - chunk->start} : *part;
+        span bytes = chunk ? chunk_bytes(chunk) : *part;
         size_t moved = 0;
         weir_status status = link_write(loop, &visit->link, &bytes, 1, &moved);
         if (status != WEIR_OK)
@@ -122,13 +123,12 @@ static const char *finish_head(struct visit *visit)
     span length = http_field(&visit->head, "Content-Length");
     if (http_field(&visit->head, "Transfer-Encoding").data)
         return "411 Length Required";
-    for (size_t i = 0; i < length.size; i++) {
-        if (length.data[i] < '0' || length.data[i] > '9')
-            return "400 Bad Request";
-        visit->body_bytes = visit->body_bytes * 10 + (size_t)(length.data[i] - '0');
-        if (visit->body_bytes > BODY_BYTES_MAX)
-            return "413 Content Too Large";
-    }
+    uint64_t body_bytes = 0;
+    if (json_digits_read(length, 0, &body_bytes) < length.size)
+        return "400 Bad Request";
+    if (body_bytes > BODY_BYTES_MAX)
+        return "413 Content Too Large";
+    visit->body_bytes = (size_t)body_bytes;
     visit->is_last = http_field_lists(&visit->head, "Connection", "close");
     visit->stage = READING_BODY;
     visit->body = (visit->body_bytes < READ_BYTES ? heap_alloc_urgent : heap_alloc)(

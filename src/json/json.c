@@ -3,10 +3,9 @@
 #include "json/json.h"
 
 #include "base/utf8.h"
+#include "base/word.h"
 #include "json/number.h"
 #include "json/text.h"
-
-#define EACH_BYTE(byte) (UINT64_C(0x0101010101010101) * (byte))
 
 /* The end reads as NUL, which JSON allows nowhere. */
 static inline char peek(const char *at, const char *end)
@@ -21,28 +20,19 @@ static inline const char *skip_space(const char *at, const char *end)
     return at;
 }
 
-/* The first byte is the least significant, on every machine. */
-static inline uint64_t load_word(const char *at)
-{
-    const uint8_t *bytes = (const uint8_t *)at;
-    return (uint64_t)bytes[0] | (uint64_t)bytes[1] << 8 | (uint64_t)bytes[2] << 16 |
-           (uint64_t)bytes[3] << 24 | (uint64_t)bytes[4] << 32 | (uint64_t)bytes[5] << 40 |
-           (uint64_t)bytes[6] << 48 | (uint64_t)bytes[7] << 56;
-}
-
 /* Sets the top bit of the first byte that is a quote, a backslash, a control character or not
  * ASCII. Borrows may set it in later bytes too, but never in earlier ones. */
 static inline uint64_t mark_special(uint64_t word)
 {
-    uint64_t quote = (word ^ EACH_BYTE('"')) - EACH_BYTE(1);
-    uint64_t backslash = (word ^ EACH_BYTE('\\')) - EACH_BYTE(1);
-    return (quote | backslash | (word - EACH_BYTE(' ')) | word) & EACH_BYTE(0x80);
+    uint64_t quote = (word ^ WORD_OF('"')) - WORD_OF(1);
+    uint64_t backslash = (word ^ WORD_OF('\\')) - WORD_OF(1);
+    return (quote | backslash | (word - WORD_OF(' ')) | word) & WORD_OF(0x80);
 }
 
 static inline const char *skip_ordinary(const char *at, const char *end)
 {
     for (; end - at >= 8; at += 8) {
-        uint64_t marks = mark_special(load_word(at));
+        uint64_t marks = mark_special(word_load(at));
         if (marks)
             return at + (unsigned)__builtin_ctzll(marks) / 8;
     }
@@ -95,25 +85,22 @@ static inline const char *skip_number(const char *at, const char *end)
     return at;
 }
 
-static inline const char *skip_word(const char *at, const char *end, span word)
+static const char *skip_word(const char *at, const char *end, span word)
 {
     return span_starts_with((span){at, (size_t)(end - at)}, word) ? at + word.size : NULL;
 }
 
 static inline const char *skip_scalar(const char *at, const char *end)
 {
-    switch (peek(at, end)) {
-    case '"':
+    char first = peek(at, end);
+    if (first == '"')
         return skip_string(at, end);
-    case 't':
-        return skip_word(at, end, SPAN("true"));
-    case 'f':
-        return skip_word(at, end, SPAN("false"));
-    case 'n':
-        return skip_word(at, end, SPAN("null"));
-    default:
+    if (first < 'a')
         return skip_number(at, end);
-    }
+    return skip_word(at, end,
+                     first == 't'   ? SPAN("true")
+                     : first == 'f' ? SPAN("false")
+                                    : SPAN("null"));
 }
 
 /* All that lies between a bracket or comma and the next value: space, and in an object a key and

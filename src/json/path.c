@@ -6,7 +6,7 @@
 
 /* Beyond ASCII all is taken for a letter, but for the blocks of spaces, quotes and signs that word
  * processors and input methods put in place of ASCII's. */
-static bool is_wide_letter(uint32_t code)
+COLD static bool is_wide_letter(uint32_t code)
 {
     static const struct {
         uint16_t first, last;
@@ -39,7 +39,7 @@ size_t json_name_size(span text)
     return at;
 }
 
-size_t json_quoted_size(span text)
+COLD size_t json_quoted_size(span text)
 {
     for (size_t at = 1; at < text.size; at++) {
         if (text.data[at] == text.data[0] && (++at == text.size || text.data[at] != text.data[0]))
@@ -78,7 +78,7 @@ bool json_path_next(span *path, struct json_step *step)
     return size != 0;
 }
 
-size_t json_path_size(span text)
+COLD size_t json_path_size(span text)
 {
     span rest = text;
     struct json_step step;
@@ -96,15 +96,22 @@ bool json_key_is(span key, const struct json_step *step)
     if (step->is_index || key.size < name.size / 2 + 2)
         return false;
     for (span rest = json_string_inside(key); rest.size;) {
+        if (*rest.data != '\\') { /* so it is no quote, and stands for itself on both sides */
+            if (name.size == 0 || *name.data != *rest.data)
+                return false;
+            name = span_after(name, 1);
+            rest = span_after(rest, 1);
+            continue;
+        }
         span character = json_character_take(&rest, true, buffer);
-        if (!json_character_starts(name, character))
+        if (!span_starts_with(name, character))
             return false;
         name = span_after(name, character.size + (*character.data == '"'));
     }
     return name.size == 0;
 }
 
-void json_write_key(struct writer *writer, const struct json_step *step)
+COLD void json_write_key(struct writer *writer, const struct json_step *step)
 {
     write_u8(writer, '"');
     for (span rest = step->name; rest.size;) {

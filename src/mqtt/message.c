@@ -5,10 +5,8 @@
 static bool rewrite(struct message *message, const span *removed, span name, const span *value,
                     struct arena *arena)
 {
-    struct writer writer = {0};
-    if (value)
-        property_write_user(&writer, name, *value);
-    writer = (struct writer){arena_alloc(arena, message->properties.size + writer.size), 0};
+    size_t added_bytes = value ? USER_PROPERTY_OVERHEAD_BYTES + name.size + value->size : 0;
+    struct writer writer = {arena_alloc(arena, message->properties.size + added_bytes), 0};
     if (!writer.buffer)
         return false;
     properties_write_without(&writer, message->properties, 0, removed);

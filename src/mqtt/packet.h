@@ -7,7 +7,8 @@
 #include "mqtt/protocol.h"
 
 enum {
-    PACKET_HEADER_MAX = 5
+    PACKET_HEADER_MAX = 5,
+    PLAIN_ACK_BYTES_MAX = 5, /* with no properties */
 };
 
 /* One packet, not yet parsed. */

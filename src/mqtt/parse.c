@@ -14,7 +14,7 @@ static struct parser parser_of(const struct frame *frame, uint8_t version,
     return (struct parser){reader_of(frame->body), frame, fault, version};
 }
 
-static bool refuse(struct parser *parser, uint8_t reason, const char *field, const char *cause)
+COLD static bool refuse(struct parser *parser, uint8_t reason, const char *field, const char *cause)
 {
     size_t offset = (size_t)(parser->reader.at - parser->frame->body.data);
     *parser->fault =
@@ -60,15 +60,15 @@ static inline bool parse_text(struct parser *parser, const char *field, span *te
            (utf8_is_text(*text) || malformed(parser, field, "is not UTF-8 text, or holds NUL"));
 }
 
-static inline bool parse_id(struct parser *parser, uint16_t *id)
+static bool parse_id(struct parser *parser, uint16_t *id)
 {
     *id = read_u16(&parser->reader);
     return was_whole(parser, "packet identifier") &&
            (*id != 0 || refuse(parser, REASON_PROTOCOL_ERROR, "packet identifier", "is zero"));
 }
 
-static inline bool parse_properties(struct parser *parser, unsigned packet_type,
-                                    struct properties *properties)
+static bool parse_properties(struct parser *parser, unsigned packet_type,
+                             struct properties *properties)
 {
     *properties = (struct properties){0};
     if (parser->version < MQTT_5)
@@ -87,8 +87,8 @@ static bool parse_version(struct parser *parser, struct connect *connect)
     span name;
     if (!parse_binary(parser, "protocol name", &name))
         return false;
-    bool is_old = span_equal(name, SPAN("MQIsdp"));
-    if (!is_old && !span_equal(name, SPAN("MQTT")))
+    bool is_old = span_is(name, "MQIsdp");
+    if (!is_old && !span_is(name, "MQTT"))
         return malformed(parser, "protocol name", "is not MQTT");
     uint8_t level = read_u8(&parser->reader);
     uint8_t version = level & 0x7F;
@@ -116,7 +116,8 @@ static bool parse_connect_flags(struct parser *parser, struct connect *connect, 
     return true;
 }
 
-bool connect_parse(const struct frame *frame, struct connect *connect, struct packet_fault *fault)
+COLD bool connect_parse(const struct frame *frame, struct connect *connect,
+                        struct packet_fault *fault)
 {
     struct parser parser = parser_of(frame, 0, fault);
     *connect = (struct connect){0};
@@ -141,8 +142,8 @@ const uint8_t connack_reasons[6] = {REASON_SUCCESS,         REASON_UNSUPPORTED_V
                                     REASON_BAD_CLIENT_ID,   REASON_SERVER_UNAVAILABLE,
                                     REASON_BAD_CREDENTIALS, REASON_NOT_AUTHORIZED};
 
-bool connack_parse(const struct frame *frame, uint8_t version, struct connack *connack,
-                   struct packet_fault *fault)
+COLD bool connack_parse(const struct frame *frame, uint8_t version, struct connack *connack,
+                        struct packet_fault *fault)
 {
     struct parser parser = parser_of(frame, version, fault);
     uint8_t flags = read_u8(&parser.reader);
@@ -210,8 +211,8 @@ static bool parse_options(struct parser *parser)
     return true;
 }
 
-bool listing_parse(const struct frame *frame, uint8_t version, struct listing *listing,
-                   struct packet_fault *fault)
+COLD bool listing_parse(const struct frame *frame, uint8_t version, struct listing *listing,
+                        struct packet_fault *fault)
 {
     struct parser parser = parser_of(frame, version, fault);
     if (!has_right_flags(&parser) || !parse_id(&parser, &listing->id) ||
@@ -232,7 +233,7 @@ bool listing_parse(const struct frame *frame, uint8_t version, struct listing *l
            refuse(&parser, REASON_PROTOCOL_ERROR, "list of filters", "is empty");
 }
 
-bool ping_parse(const struct frame *frame, struct packet_fault *fault)
+COLD bool ping_parse(const struct frame *frame, struct packet_fault *fault)
 {
     struct parser parser = parser_of(frame, 0, fault);
     return has_right_flags(&parser) && is_finished(&parser);

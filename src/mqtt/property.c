@@ -3,11 +3,12 @@
 #include "base/utf8.h"
 #include "mqtt/protocol.h"
 
+/* A number of fixed size has that for its kind. */
 enum kind {
     UNKNOWN,
-    FLAG, /* a byte that is 0 or 1 */
-    U16,
-    U32,
+    FLAG = 1, /* a byte that is 0 or 1 */
+    U16 = 2,
+    U32 = 4,
     VARINT,
     TEXT,
     BINARY,
@@ -66,59 +67,44 @@ bool property_read(struct reader *reader, struct property *property)
         return false;
     uint8_t id = read_u8(reader);
     *property = (struct property){.id = id < PROPERTY_ID_COUNT ? id : 0};
-    switch (rules[property->id].kind) {
-    case FLAG:
-        property->number = read_u8(reader);
-        break;
-    case U16:
-        property->number = read_u16(reader);
-        break;
-    case U32:
-        property->number = read_u32(reader);
-        break;
-    case VARINT: {
+    unsigned kind = rules[property->id].kind;
+    if (kind == PAIR)
+        property->name = read_sized(reader);
+    if (kind >= TEXT) {
+        property->value = read_sized(reader);
+    } else if (kind == VARINT) {
         uint64_t number = read_varint(reader);
         reader->failed |= number > MQTT_BODY_MAX;
         property->number = (uint32_t)number;
-        break;
-    }
-    case PAIR:
-        property->name = read_sized(reader);
-        property->value = read_sized(reader);
-        break;
-    case TEXT:
-    case BINARY:
-        property->value = read_sized(reader);
-        break;
-    default:
-        reader->failed = true;
+    } else {
+        reader->failed |= kind == UNKNOWN;
+        for (unsigned left = kind; left > 0; left--)
+            property->number = property->number << 8 | read_u8(reader);
     }
     return !reader->failed;
 }
 
-void property_write(struct writer *writer, const struct property *property)
+void property_write_number(struct writer *writer, enum property_id id, uint32_t number)
 {
-    write_u8(writer, property->id);
-    switch (rules[property->id].kind) {
-    case FLAG:
-        write_u8(writer, property->number);
-        break;
-    case U16:
-        write_u16(writer, property->number);
-        break;
-    case U32:
-        write_u32(writer, property->number);
-        break;
-    case VARINT:
-        write_varint(writer, property->number);
-        break;
-    case PAIR:
-        write_sized(writer, property->name);
-        write_sized(writer, property->value);
-        break;
-    default:
-        write_sized(writer, property->value);
+    write_u8(writer, id);
+    if (rules[id].kind == VARINT) {
+        write_varint(writer, number);
+        return;
     }
+    for (unsigned left = rules[id].kind; left-- > 0;)
+        write_u8(writer, number >> 8 * left);
+}
+
+void property_write_text(struct writer *writer, enum property_id id, span value)
+{
+    write_u8(writer, id);
+    write_sized(writer, value);
+}
+
+void property_write_user(struct writer *writer, span name, span value)
+{
+    property_write_text(writer, PROPERTY_USER, name);
+    write_sized(writer, value);
 }
 
 static uint8_t check_one(const struct property *property, unsigned packet_type, uint64_t seen,
@@ -184,14 +170,14 @@ bool properties_find_user(span block, span name, span *value)
     return false;
 }
 
-uint32_t properties_number(const struct properties *properties, enum property_id id,
-                           uint32_t absent)
+COLD uint32_t properties_number(const struct properties *properties, enum property_id id,
+                                uint32_t absent)
 {
     struct property property;
     return properties_find(properties->bytes, id, &property) ? property.number : absent;
 }
 
-span properties_text(const struct properties *properties, enum property_id id)
+COLD span properties_text(const struct properties *properties, enum property_id id)
 {
     struct property property;
     return properties_find(properties->bytes, id, &property) ? property.value : SPAN("");
@@ -202,9 +188,11 @@ void properties_write_without(struct writer *writer, span block, uint64_t ids,
 {
     struct property property;
     for (struct reader reader = reader_of(block); property_read(&reader, &property);) {
+        span bytes = {block.data, block.size - reader.left};
+        block = (span){reader.at, reader.left};
         bool is_named =
             user_name && property.id == PROPERTY_USER && span_equal(property.name, *user_name);
         if (!(ids & PROPERTY_BIT(property.id)) && !is_named)
-            property_write(writer, &property);
+            write_bytes(writer, bytes);
     }
 }

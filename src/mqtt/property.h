@@ -35,6 +35,10 @@ enum property_id {
     PROPERTY_ID_COUNT
 };
 
+enum {
+    USER_PROPERTY_OVERHEAD_BYTES = 5 /* its identifier, and two sizes */
+};
+
 #define PROPERTY_BIT(id) (UINT64_C(1) << (id))
 
 struct property {
@@ -52,7 +56,9 @@ struct properties {
 
 /* Reads the next property. Returns false at the end, or, with reader->failed, on a bad one. */
 bool property_read(struct reader *, struct property *);
-void property_write(struct writer *, const struct property *);
+void property_write_number(struct writer *, enum property_id, uint32_t number);
+void property_write_text(struct writer *, enum property_id, span value);
+void property_write_user(struct writer *, span name, span value);
 
 /* Checks a block against the rules for a packet type, where 0 stands for a will. Returns 0, or a
  * reason code with the offending property's name and fault. */
@@ -69,21 +75,5 @@ span properties_text(const struct properties *, enum property_id);
 /* Copies a valid block but for the identifiers in `ids` and any user property named `*user_name`,
  * which may be NULL. */
 void properties_write_without(struct writer *, span block, uint64_t ids, const span *user_name);
-
-static inline void property_write_number(struct writer *writer, enum property_id id,
-                                         uint32_t number)
-{
-    property_write(writer, &(struct property){.id = id, .number = number});
-}
-
-static inline void property_write_text(struct writer *writer, enum property_id id, span value)
-{
-    property_write(writer, &(struct property){.id = id, .value = value});
-}
-
-static inline void property_write_user(struct writer *writer, span name, span value)
-{
-    property_write(writer, &(struct property){.id = PROPERTY_USER, .name = name, .value = value});
-}
 
 #endif

@@ -13,13 +13,14 @@ static size_t properties_size(uint8_t version, size_t size)
     return version == MQTT_5 ? varint_size(size) + size : 0;
 }
 
-static void write_properties(struct writer *writer, uint8_t version, const struct properties *block)
+COLD static void write_properties(struct writer *writer, uint8_t version,
+                                  const struct properties *block)
 {
     if (version == MQTT_5)
         write_counted(writer, block->bytes);
 }
 
-static void write_connect_body(struct writer *writer, const struct connect *connect)
+COLD static void write_connect_body(struct writer *writer, const struct connect *connect)
 {
     const struct publish *will = &connect->will;
     unsigned will_flags = 0x04U | (unsigned)will->qos << 3 | (unsigned)will->retain << 5;
@@ -42,7 +43,7 @@ static void write_connect_body(struct writer *writer, const struct connect *conn
         write_sized(writer, connect->password);
 }
 
-void connect_write(struct writer *writer, const struct connect *connect)
+COLD void connect_write(struct writer *writer, const struct connect *connect)
 {
     struct writer body = {0};
     write_connect_body(&body, connect);
@@ -56,7 +57,7 @@ static unsigned old_connack_code(uint8_t reason)
     return found ? (unsigned)(found - connack_reasons) : 3; /* server unavailable */
 }
 
-void connack_write(struct writer *writer, uint8_t version, const struct connack *connack)
+COLD void connack_write(struct writer *writer, uint8_t version, const struct connack *connack)
 {
     write_header(writer, PACKET_CONNACK,
                  2 + properties_size(version, connack->properties.bytes.size));
@@ -116,8 +117,8 @@ void ack_write(struct writer *writer, uint8_t version, enum packet_type type, co
         write_properties(writer, version, &ack->properties);
 }
 
-void listing_write(struct writer *writer, uint8_t version, enum packet_type type,
-                   const struct listing *listing)
+COLD void listing_write(struct writer *writer, uint8_t version, enum packet_type type,
+                        const struct listing *listing)
 {
     span items = version < MQTT_5 && type == PACKET_UNSUBACK ? SPAN("") : listing->items;
     write_header(writer, type,
@@ -132,7 +133,7 @@ void listing_write(struct writer *writer, uint8_t version, enum packet_type type
         write_u8(writer, MIN((uint8_t)items.data[i], REASON_UNSPECIFIED));
 }
 
-void ping_write(struct writer *writer, enum packet_type type)
+COLD void ping_write(struct writer *writer, enum packet_type type)
 {
     write_header(writer, type, 0);
 }

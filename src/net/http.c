@@ -120,3 +120,21 @@ void http_authority(char *to, size_t size, const char *host, uint16_t port)
 {
     snprintf(to, size, strchr(host, ':') ? "[%s]:%u" : "%s:%u", host, (unsigned)port);
 }
+
+bool http_is_origin_of(span origin, span authority)
+{
+    span_cut(&origin, '/');
+    span_cut(&origin, '/');
+    return origin.size > 0 && http_same(origin, authority);
+}
+
+bool http_could_be_rebound(span authority)
+{
+    if (span_starts_with(authority, SPAN("[")))
+        return false;
+    span host = span_cut(&authority, ':');
+    bool is_numeric = host.size > 0;
+    for (size_t i = 0; i < host.size; i++)
+        is_numeric &= host.data[i] == '.' || (host.data[i] >= '0' && host.data[i] <= '9');
+    return !is_numeric && !http_same(host, SPAN("localhost"));
+}

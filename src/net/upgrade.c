@@ -2,7 +2,6 @@
 
 #include <wolfssl/options.h>
 
-#include <arpa/inet.h>
 #include <stdio.h>
 #include <wolfssl/wolfcrypt/coding.h>
 #include <wolfssl/wolfcrypt/hash.h>
@@ -43,18 +42,6 @@ static bool is_upgrade(const struct http_head *head)
 
 /* The listener's side ------------------------------------------------------------------------- */
 
-/* Whether a stranger's name server could have pointed this host:port at the listener. */
-static bool could_be_rebound(span authority)
-{
-    if (span_starts_with(authority, SPAN("[")))
-        return false;
-    span host = span_cut(&authority, ':');
-    char text[INET_ADDRSTRLEN + 1];
-    struct in_addr address;
-    snprintf(text, sizeof text, "%.*s", SPAN_ARG(host));
-    return !http_same(host, SPAN("localhost")) && inet_pton(AF_INET, text, &address) != 1;
-}
-
 static bool is_welcome(const struct config_listener *listener, const struct http_head *head,
                        span origin)
 {
@@ -65,9 +52,8 @@ static bool is_welcome(const struct config_listener *listener, const struct http
         if (http_same(origin, listed))
             return true;
     }
-    span_cut(&origin, '/');
-    span_cut(&origin, '/');
-    if (!origin.size || !http_same(origin, http_field(head, "Host")))
+    span host = http_field(head, "Host");
+    if (!http_is_origin_of(origin, host))
         return false;
     /* A page that reached us by DNS rebinding looks like our own too. But it has no password and
      * accepts no certificate of ours; and it cannot hide the fields that mark a browser, which the
@@ -75,7 +61,7 @@ static bool is_welcome(const struct config_listener *listener, const struct http
     bool is_browser =
         http_field(head, "User-Agent").data || http_field(head, "Accept-Language").data;
     return !is_browser || !listener->allows_anonymous || listener->url.is_tls ||
-           !could_be_rebound(origin);
+           !http_could_be_rebound(host);
 }
 
 /* `status_line` may be followed by fields. */
@@ -159,8 +145,7 @@ static weir_status check_response(struct layers *layers)
     encode_base64(layers->websocket->nonce, WEBSOCKET_NONCE_BYTES, key);
     prove(key, proof);
     span protocol = http_field(head, "Sec-WebSocket-Protocol");
-    if (!is_upgrade(head) ||
-        !span_equal(http_field(head, "Sec-WebSocket-Accept"), span_of(proof)) ||
+    if (!is_upgrade(head) || !span_is(http_field(head, "Sec-WebSocket-Accept"), proof) ||
         (protocol.data && !http_same(protocol, SPAN("mqtt"))) ||
         http_field(head, "Sec-WebSocket-Extensions").size)
         return layers_fail(layers, WEIR_INVALID, "WebSocket: the answer does not fit the request");

@@ -17,17 +17,11 @@ static size_t send_now(struct layers *layers, span bytes)
     return status == WEIR_OK ? moved : 0;
 }
 
-static span first_bytes(const struct chain *chain)
-{
-    const struct chunk *first = chain_first(chain);
-    return (span){first->bytes + first->start, first->end - first->start};
-}
-
 void wire_begin(struct layers *layers)
 {
     layers->receives_left = RECEIVES_MAX;
     while (layers->outbox.last) {
-        span bytes = first_bytes(&layers->outbox);
+        span bytes = chunk_bytes(chain_first(&layers->outbox));
         size_t moved = layers->send_failure ? bytes.size : send_now(layers, bytes);
         chain_consume(&layers->outbox, layers->loop->heap, moved);
         layers->outbox_bytes -= moved;
@@ -84,7 +78,7 @@ weir_status wire_peek(struct layers *layers, uint8_t *byte)
 {
     weir_status status = fill_inbox(layers, 1);
     if (status == WEIR_OK)
-        *byte = (uint8_t)first_bytes(&layers->inbox).data[0];
+        *byte = (uint8_t)chunk_bytes(chain_first(&layers->inbox)).data[0];
     return status;
 }
 
@@ -95,7 +89,7 @@ weir_status wire_receive(struct layers *layers, void *to, size_t size, size_t *m
     weir_status status = fill_inbox(layers, READ_AHEAD_BYTES);
     if (status != WEIR_OK)
         return status;
-    span bytes = first_bytes(&layers->inbox);
+    span bytes = chunk_bytes(chain_first(&layers->inbox));
     *moved = MIN(bytes.size, size);
     memcpy(to, bytes.data, *moved);
     chain_consume(&layers->inbox, layers->loop->heap, *moved);

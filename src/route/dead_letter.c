@@ -32,7 +32,7 @@ static weir_status return_to_divert(struct router *router, span name, const stru
     struct origin origin = {.cause = &cause};
     for (size_t i = 0; i < router->rules.count; i++) {
         const struct rule *rule = &router->rules.all[i];
-        if (rule->divert && span_equal(span_of(rule->divert->name), name) &&
+        if (rule->divert && span_is(name, rule->divert->name) &&
             filter_matches(rule->intake->filter, message->topic, NULL))
             origin.divert = rule;
     }

@@ -1,5 +1,7 @@
 #include "route/declared.h"
 
+#include "base/utf8.h"
+
 #include "base/fault.h"
 
 struct topic {
@@ -131,6 +133,9 @@ weir_status declared_replay(struct declared *declared, const struct record *reco
     struct reader reader = reader_of(record->body);
     bool exists = read_u8(&reader);
     span name = read_rest(&reader);
+    const struct syntax canonical = syntax_of(SYNTAX_MQTT);
+    if (!utf8_is_text(name) || syntax_check_name(&canonical, name))
+        return WEIR_DAMAGED;
     /* A parent that the configuration once declared may have gone from it. */
     struct topic *topic = exists ? add_with_parents(declared, name, false) : find(declared, name);
     if (exists && !topic)

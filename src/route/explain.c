@@ -1,5 +1,8 @@
 #include "route/explain.h"
 
+#include <stdarg.h>
+#include <stdio.h>
+
 #include "base/fault.h"
 #include "route/inbound.h"
 #include "route/plan.h"
@@ -29,6 +32,17 @@ static void tell(struct plan *plan, const char *stage, span subject, span outcom
     explainer_of(plan)->visit(explainer_of(plan)->context, &step);
 }
 
+PRINTF_LIKE(4)
+static void say(struct plan *plan, const char *stage, span subject, const char *format, ...)
+{
+    weir_fault outcome;
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(outcome.text, sizeof outcome.text, format, arguments);
+    va_end(arguments);
+    tell(plan, stage, subject, span_of(outcome.text));
+}
+
 /* As the configuration spells it. */
 static span spell(struct plan *plan, span topic)
 {
@@ -47,10 +61,8 @@ static void tell_rule(struct plan *plan, const struct rule *rule, const char *ou
 static void tell_rest(struct plan *plan, const char *stage, const char *what)
 {
     size_t listed = explainer_of(plan)->listed;
-    weir_fault text;
-    fault_set(&text, WEIR_OK, "%zu more %s", listed - LISTED_MAX, what);
     if (listed > LISTED_MAX)
-        tell(plan, stage, SPAN("..."), span_of(text.text));
+        say(plan, stage, SPAN("..."), "%zu more %s", listed - LISTED_MAX, what);
     explainer_of(plan)->listed = 0;
 }
 
@@ -60,9 +72,8 @@ static void begin_copy(struct plan *plan)
     const struct copy *copy = plan->copy;
     const struct message *message = copy->message;
     if (copy->parent) {
-        weir_fault text;
-        fault_set(&text, WEIR_OK, "made by divert %s", copy->divert->divert->name);
-        tell(plan, "copy", spell(plan, message->topic), span_of(text.text));
+        say(plan, "copy", spell(plan, message->topic), "made by divert %s",
+            copy->divert->divert->name);
         struct property property;
         for (struct reader reader = reader_of(message->properties);
              property_read(&reader, &property);) {
@@ -97,10 +108,8 @@ static void tell_subscriber(struct plan *plan, const struct subscription *subscr
 
 static void tell_set(struct plan *plan, const struct group *set)
 {
-    weir_fault text;
-    fault_set(&text, WEIR_OK, "stores it, behind %llu others",
-              (unsigned long long)set->backlog->count);
-    tell(plan, "queue", span_of(set->backlog->name), span_of(text.text));
+    say(plan, "queue", span_of(set->backlog->name), "stores it, behind %llu others",
+        (unsigned long long)set->backlog->count);
     LIST_EACH (node, &set->members) {
         const struct subscription *consumer = OWNER_OF(node, struct subscription, interest.ring);
         const struct session *session = consumer->session;
@@ -141,11 +150,9 @@ static bool explain_entry(struct plan *plan, const struct explain_request *reque
                                     .qos = request->qos,
                                     .retain = request->retain};
     const struct identity identity = {request->username, request->client_id};
-    weir_fault text;
     const char *why = syntax_check_name(request->syntax, request->topic);
     if (why) {
-        fault_set(&text, WEIR_OK, "refused: the topic %s", why);
-        tell(plan, "result", request->topic, span_of(text.text));
+        say(plan, "result", request->topic, "refused: the topic %s", why);
         return false;
     }
     if (inbound_read(router, &identity, request->syntax, &publish, message,
@@ -153,34 +160,32 @@ static bool explain_entry(struct plan *plan, const struct explain_request *reque
         plan_refuse_for_memory(plan);
         return false;
     }
-    fault_set(&text, WEIR_OK, "is %.*s in the mqtt syntax", SPAN_ARG(message->topic));
-    tell(plan, "topic", request->topic, span_of(text.text));
+    say(plan, "topic", request->topic, "is %.*s in the mqtt syntax", SPAN_ARG(message->topic));
 
     struct acl_verdict verdict = {true, ACL_NO_RULE};
-    bool is_permitted = inbound_judge(router, message, &verdict, &text) == REASON_SUCCESS;
-    if (is_permitted && verdict.rule == ACL_NO_RULE)
-        fault_set(&text, WEIR_OK, "allowed: there is no acl");
-    else if (is_permitted)
-        fault_set(&text, WEIR_OK, "allowed by acl[%d]", verdict.rule);
+    weir_fault denial;
+    span user = request->username.size ? request->username : SPAN("anonymous");
+    bool is_permitted = inbound_judge(router, message, &verdict, &denial) == REASON_SUCCESS;
+    if (!is_permitted)
+        say(plan, "result", user, "refused: %s", denial.text);
+    else if (verdict.rule == ACL_NO_RULE)
+        say(plan, "access", user, "allowed: there is no acl");
     else
-        fault_set(&text, WEIR_OK, "refused: %s", text.text);
-    tell(plan, is_permitted ? "access" : "result",
-         request->username.size ? request->username : SPAN("anonymous"), span_of(text.text));
+        say(plan, "access", user, "allowed by acl[%d]", verdict.rule);
     return is_permitted;
 }
 
 static void tell_result(struct plan *plan)
 {
     const struct router *router = plan->router;
-    weir_fault text;
-    if (plan->refusal)
-        fault_set(&text, WEIR_OK, "refused, for %s %.*s", plan->culprit_kind,
-                  SPAN_ARG(plan->culprit));
-    else
-        fault_set(&text, WEIR_OK, "accepted; queues: %lu, subscribers: %lu",
-                  (unsigned long)router->targets.count, (unsigned long)router->recipients.count);
+    span topic = spell(plan, plan->first.message->topic);
     plan->copy = NULL;
-    tell(plan, "result", spell(plan, plan->first.message->topic), span_of(text.text));
+    if (plan->refusal)
+        say(plan, "result", topic, "refused, for %s %.*s", plan->culprit_kind,
+            SPAN_ARG(plan->culprit));
+    else
+        say(plan, "result", topic, "accepted; queues: %lu, subscribers: %lu",
+            (unsigned long)router->targets.count, (unsigned long)router->recipients.count);
 }
 
 weir_status router_explain(struct router *router, const struct explain_request *request,

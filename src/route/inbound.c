@@ -79,16 +79,16 @@ uint8_t inbound_read(struct router *router, const struct identity *identity,
 }
 
 /* $SYS is the broker's, but a Mosquitto bridge reports its own state there. */
-static bool is_forged(const struct hub *hub, const struct message *message)
+COLD static bool is_forged(const struct hub *hub, const struct message *message)
 {
     span rest = message->topic;
-    if (!span_equal(span_cut(&rest, '/'), SPAN("$SYS")))
+    if (!span_is(span_cut(&rest, '/'), "$SYS"))
         return false;
     if (!span_starts_with(message->topic, SPAN(STATE_TOPIC_PREFIX)))
         return true;
     rest = span_after(message->topic, sizeof STATE_TOPIC_PREFIX - 1);
-    return !span_equal(span_cut(&rest, '/'), message->client_id) ||
-           !span_equal(rest, SPAN("state")) || retained_is_own(hub, message->topic);
+    return !span_equal(span_cut(&rest, '/'), message->client_id) || !span_is(rest, "state") ||
+           retained_is_own(hub, message->topic);
 }
 
 static uint8_t refuse(weir_fault *why, uint8_t reason, const char *words)

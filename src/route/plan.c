@@ -151,15 +151,14 @@ static inline void add_recipient(struct plan *plan, const struct subscription *s
 }
 
 /* By turns among the members that want it: one with room, else one that is there, else any. */
-static void add_member(struct plan *plan, struct group *group)
+static const struct subscription *choose_member(struct plan *plan, struct group *group)
 {
     struct subscription *chosen = NULL;
     int best = -1;
     LIST_EACH (node, &group->members) {
         struct subscription *member = OWNER_OF(node, struct subscription, interest.ring);
         const struct session *session = member->session;
-        int rank = (session->channel != NULL) +
-                   (delivery_has_room(&plan->router->hub, session) && !delivery_is_behind(session));
+        int rank = (session->channel != NULL) + delivery_is_clear(&plan->router->hub, session);
         if (rank <= best || !wants(plan, member))
             continue;
         chosen = member;
@@ -167,22 +166,23 @@ static void add_member(struct plan *plan, struct group *group)
             break;
     }
     if (!chosen)
-        return;
+        return NULL;
     if (plan->tracer)
         plan->tracer->subscriber(plan, chosen, NULL);
     else
         list_append(&group->members, &chosen->interest.ring);
-    add_recipient(plan, chosen);
+    return chosen;
 }
 
 static void note_subscribers(void *context, void *value)
 {
     struct plan *plan = context;
     for (struct interest *at = value; at; at = interest_next(value, at)) {
+        const struct subscription *subscription = OWNER_OF(at, struct subscription, interest);
         if (at->is_group)
-            add_member(plan, OWNER_OF(at, struct group, interest));
-        else if (wants(plan, OWNER_OF(at, struct subscription, interest)))
-            add_recipient(plan, OWNER_OF(at, struct subscription, interest));
+            subscription = choose_member(plan, OWNER_OF(at, struct group, interest));
+        if (at->is_group ? subscription != NULL : wants(plan, subscription))
+            add_recipient(plan, subscription);
     }
 }
 
@@ -192,8 +192,7 @@ static bool can_go_straight(struct plan *plan, const struct recipient *recipient
 {
     const struct hub *hub = &plan->router->hub;
     const struct session *session = recipient->session;
-    if (session->is_durable || recipient->is_stored || !delivery_has_room(hub, session) ||
-        delivery_is_behind(session))
+    if (session->is_durable || recipient->is_stored || !delivery_is_clear(hub, session))
         return false;
     uint32_t on_wire = session->flow ? session->flow->outbox.on_wire : 0;
     const struct message *message = plan->copy->message;

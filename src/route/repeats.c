@@ -78,14 +78,12 @@ static struct sender *find_or_add(struct repeats *repeats, uint64_t key)
 {
     struct heap *heap = repeats->hub->loop.heap;
     struct sender *sender = sorted_find(&repeats->senders, key);
-    if (!sender) {
-        sender = heap_alloc(heap, HEAP_ROUTE, sizeof *sender);
-        if (!sender || !sorted_insert(&repeats->senders, heap, HEAP_ROUTE, key, sender)) {
-            heap_free(heap, sender);
-            return NULL;
-        }
-        *sender = (struct sender){.entry.kind = &sender_kind, .key = key};
-    }
+    if (!sender)
+        sender = sorted_add(&repeats->senders, heap, HEAP_ROUTE, key, sizeof *sender, false);
+    if (!sender)
+        return NULL;
+    sender->entry.kind = &sender_kind;
+    sender->key = key;
     list_append(&repeats->by_use, &sender->by_use);
     return sender;
 }

@@ -213,9 +213,9 @@ static void send_unstored(struct plan *plan, const struct recipient *recipient,
     weir_status status =
         has_room ? delivery_send(hub, session, message, &recipient->terms, NULL) : WEIR_NO_SPACE;
     if (status == WEIR_LIMIT)
-        hub_drop(hub, COUNTER_DROPPED_OVERSIZE, 1, "client", session->identity.client_id);
+        session_drop(hub, session, COUNTER_DROPPED_OVERSIZE);
     else if (status != WEIR_OK && recipient->terms.qos == 0)
-        hub_drop(hub, COUNTER_DROPPED_SLOW, 1, "client", session->identity.client_id);
+        session_drop(hub, session, COUNTER_DROPPED_SLOW);
     else if (status != WEIR_OK && !plan->refusal)
         channel_fail(hub, session->channel, status);
 }
@@ -239,9 +239,9 @@ static void deliver(struct plan *plan, const struct copy *copy, bool is_stored)
                                     .cost_bytes = copy->cost_bytes};
             delivery_offer(hub, session, &stored, &recipient->terms, copy->after);
         } else if (session->channel) {
-            bool has_room = delivery_has_room(hub, session) && !delivery_is_behind(session);
             send_unstored(plan, recipient, copy->message,
-                          has_room || (!recipient->is_stored && !plan->refusal));
+                          (!recipient->is_stored && !plan->refusal) ||
+                              delivery_is_clear(hub, session));
         }
     }
 }
@@ -279,7 +279,7 @@ uint8_t router_publish(struct router *router, const struct message *message,
     return plan.refusal;
 }
 
-void router_announce(struct router *router, span topic, span payload)
+COLD void router_announce(struct router *router, span topic, span payload)
 {
     struct hub *hub = &router->hub;
     const struct message message = {.topic = topic,

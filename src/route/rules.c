@@ -41,10 +41,8 @@ weir_status rules_create(struct rules *rules, struct hub *hub, struct config *co
 
 void rules_release(struct rules *rules)
 {
-    for (size_t i = 0; i < rules->count; i++) {
-        if (rules->all[i].transform)
-            transform_destroy(rules->all[i].transform);
-    }
+    for (size_t i = 0; i < rules->count; i++)
+        transform_destroy(rules->all[i].transform);
     tree_destroy(rules->tree);
 }
 

@@ -113,7 +113,7 @@ static void push_mqtt(struct builder *builder, span name, span path, const struc
     struct value operand = value_of_integer(0);
     operand.spelling = (char)(syntax->separator == '/' ? SPELLING_PLAIN : syntax->separator);
     for (size_t i = 0; i < COUNT_OF(mqtt_names); i++) {
-        if (span_equal(path, span_of(mqtt_names[i].name))) {
+        if (span_is(path, mqtt_names[i].name)) {
             builder_push(builder, name.data, mqtt_names[i].source, operand);
             return;
         }
@@ -137,12 +137,12 @@ void builder_push_name(struct builder *builder, const struct token *token,
     span path = span_after(name, head.size);
     if (token->kind == TOKEN_QUOTED_NAME)
         builder_push(builder, name.data, SOURCE_PROPERTY, builder_unquote(builder, name));
-    else if (span_equal(head, SPAN("payload")))
+    else if (span_is(head, "payload"))
         builder_push(builder, name.data, path.size ? SOURCE_FIELD : SOURCE_PAYLOAD,
                      copy_text(builder, path));
     else if (path.size == 0)
         builder_push(builder, name.data, SOURCE_PROPERTY, copy_text(builder, name));
-    else if (span_equal(head, SPAN("mqtt")))
+    else if (span_is(head, "mqtt"))
         push_mqtt(builder, name, path, syntax);
     else
         lexer_fail(builder->lexer, name.data,
@@ -191,7 +191,7 @@ struct instruction *builder_end_condition(struct builder *builder)
 static void need_number(struct builder *builder, const struct term *term)
 {
     if (term->type == TERM_STRING) {
-        term->first->operand = value_to_number(&term->first->operand);
+        term->first->operand = value_parse_number(&term->first->operand);
         if (term->first->operand.type == VALUE_NULL)
             lexer_fail(builder->lexer, term->where,
                        "expected a number; text has only =, <>, IN and LIKE");

@@ -69,9 +69,13 @@ static inline uint8_t test_range(struct value *x, const struct value *low, const
     struct value number = value_to_number(x);
     if (number.type != VALUE_NULL)
         *x = number;
-    return join(compare(x, is_outside ? ORDER_LESS : ORDER_GREATER | ORDER_EQUAL, low),
-                compare(x, is_outside ? ORDER_GREATER : ORDER_LESS | ORDER_EQUAL, high),
-                is_outside);
+    uint8_t result = !is_outside;
+    unsigned relation = is_outside ? ORDER_LESS : ORDER_GREATER | ORDER_EQUAL;
+    for (const struct value *bound = low; bound; bound = bound == high ? NULL : high) {
+        result = join(result, compare(x, relation, bound), is_outside);
+        relation ^= ORDER_LESS | ORDER_GREATER;
+    }
+    return result;
 }
 
 static uint8_t search_list(const struct value *sought, const struct instruction *head)

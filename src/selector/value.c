@@ -11,7 +11,7 @@ enum {
 
 static const struct value null = {.type = VALUE_NULL};
 
-static inline span take_character(span *rest, char spelling, char buffer[JSON_CHARACTER_MAX])
+static span take_spelt(span *rest, char spelling, char buffer[JSON_CHARACTER_MAX])
 {
     span character = json_character_take(rest, spelling == SPELLING_JSON, buffer);
     if (spelling > SPELLING_JSON && (*character.data == spelling || *character.data == '/')) {
@@ -21,8 +21,22 @@ static inline span take_character(span *rest, char spelling, char buffer[JSON_CH
     return character;
 }
 
+/* take_spelt, with no call for plain ASCII. */
+static inline span take_character(span *rest, char spelling, char buffer[JSON_CHARACTER_MAX])
+{
+    span first = {rest->data, 1};
+    span after = *rest; /* so that the caller's span can stay in registers */
+    if (spelling == SPELLING_PLAIN && (uint8_t)*first.data < 0x80) {
+        *rest = span_after(*rest, 1);
+        return first;
+    }
+    first = take_spelt(&after, spelling, buffer);
+    *rest = after;
+    return first;
+}
+
 /* The characters of a text that could spell something, perhaps in `buffer`; else nothing. */
-static inline span spell_out(const struct value *value, char buffer[SPELT_MAX])
+static span spell_out(const struct value *value, char buffer[SPELT_MAX])
 {
     if (!value_is_text(value) || value->size > SPELT_MAX)
         return SPAN("");
@@ -31,7 +45,7 @@ static inline span spell_out(const struct value *value, char buffer[SPELT_MAX])
     char character[JSON_CHARACTER_MAX];
     char *end = buffer;
     for (span rest = value_bytes(value); rest.size;)
-        end = span_copy(end, take_character(&rest, value->spelling, character));
+        end = span_copy(end, take_spelt(&rest, value->spelling, character));
     return (span){buffer, (size_t)(end - buffer)};
 }
 
@@ -42,7 +56,13 @@ struct value value_parse_number(const struct value *value)
     return json_number_parse(spell_out(value, buffer), &number) ? value_of_number(number) : null;
 }
 
-enum value_type value_to_truth(const struct value *value)
+/* One copy of value_to_number, for all but the commonest comparison. */
+static struct value number_of(const struct value *value)
+{
+    return value_to_number(value);
+}
+
+COLD enum value_type value_to_truth(const struct value *value)
 {
     if (value->type <= VALUE_NULL)
         return value->type;
@@ -61,8 +81,8 @@ static bool is_same_text(const struct value *a, const struct value *b)
         return span_equal(rest_a, rest_b);
     char buffers[2][JSON_CHARACTER_MAX];
     while (rest_a.size && rest_b.size) {
-        span from_a = take_character(&rest_a, a->spelling, buffers[0]);
-        span from_b = take_character(&rest_b, b->spelling, buffers[1]);
+        span from_a = take_spelt(&rest_a, a->spelling, buffers[0]);
+        span from_b = take_spelt(&rest_b, b->spelling, buffers[1]);
         if (from_a.size != from_b.size || !json_character_starts(from_a, from_b))
             return false;
     }
@@ -73,8 +93,8 @@ unsigned value_order(const struct value *a, const struct value *b)
 {
     bool are_texts = value_is_text(a) && value_is_text(b);
     if (!are_texts || (a->type == VALUE_TEXT && b->type == VALUE_TEXT)) {
-        struct value number_a = value_to_number(a);
-        struct value number_b = value_to_number(b);
+        struct value number_a = number_of(a);
+        struct value number_b = number_of(b);
         if (number_a.type != VALUE_NULL && number_b.type != VALUE_NULL)
             return value_order_numbers(&number_a, &number_b);
     }
@@ -121,8 +141,8 @@ static double calculate_reals(double a, char sign, double b)
 
 struct value value_calculate(const struct value *left, char sign, const struct value *right)
 {
-    struct value a = value_to_number(left);
-    struct value b = value_to_number(right);
+    struct value a = number_of(left);
+    struct value b = number_of(right);
     if (a.type == VALUE_NULL || b.type == VALUE_NULL)
         return null;
     int64_t integer;

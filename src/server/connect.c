@@ -144,7 +144,7 @@ static void apply_user_limits(const struct hub *hub, struct channel *channel, sp
 {
     for (size_t i = 0; i < hub->config.users.count; i++) {
         const struct config_user *user = &hub->config.users.items[i];
-        if (user->max_outbound_bytes && span_equal(span_of(user->name), username))
+        if (user->max_outbound_bytes && span_is(username, user->name))
             channel->max_output_bytes =
                 (uint32_t)MIN(channel->max_output_bytes, user->max_outbound_bytes);
     }

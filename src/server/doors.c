@@ -31,7 +31,7 @@ static size_t find_same(const struct doors *doors, const struct doors *others, s
         const weir_address *address = &doors->config->listeners.items[i].address;
         if (address->family == wanted->family && address->port == wanted->port &&
             memcmp(address->ip, wanted->ip, sizeof address->ip) == 0 &&
-            span_equal(span_of(address->path), span_of(wanted->path)))
+            span_is(span_of(address->path), wanted->path))
             break;
     }
     return i;

@@ -15,8 +15,7 @@ static void review(struct loop *loop, struct timer *timer)
     struct hub *hub = hub_of(loop);
     struct flow *flow = OWNER_OF(timer, struct flow, timer);
     struct session *session = flow->session;
-    uint64_t now_ms = store_now_ms(hub->store);
-    uint64_t away_ms = now_ms - MIN(now_ms, flow->left_ms);
+    uint64_t away_ms = hub_since_ms(hub, flow->left_ms);
     uint64_t next_ms =
         flow->expiry_s == MQTT_NEVER_EXPIRES ? UINT64_MAX : flow->expiry_s * UINT64_C(1000);
     if (away_ms >= next_ms) { /* [MQTT-4.1.0-2] */

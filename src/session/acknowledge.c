@@ -2,7 +2,7 @@
 #include "session/delivery.h"
 #include "session/queue.h"
 
-void delivery_attach(struct hub *hub, struct session *session, struct channel *channel)
+COLD void delivery_attach(struct hub *hub, struct session *session, struct channel *channel)
 {
     struct flow *flow = session->flow;
     if (flow && flow->has_missed) {
@@ -14,7 +14,7 @@ void delivery_attach(struct hub *hub, struct session *session, struct channel *c
     delivery_wake(hub, session);
 }
 
-void delivery_detach(struct session *session)
+COLD void delivery_detach(struct session *session)
 {
     session->channel = NULL;
     if (!session->flow)
@@ -75,7 +75,7 @@ bool delivery_acknowledge(struct hub *hub, struct session *session, enum packet_
     return true;
 }
 
-uint64_t delivery_give_back(struct hub *hub, struct session *session, uint64_t away_ms)
+COLD uint64_t delivery_give_back(struct hub *hub, struct session *session, uint64_t away_ms)
 {
     uint64_t next_ms = 0;
     OUTBOX_EACH (slot, &session->flow->outbox) {
@@ -93,7 +93,7 @@ uint64_t delivery_give_back(struct hub *hub, struct session *session, uint64_t a
     return next_ms;
 }
 
-void delivery_abandon(struct hub *hub, struct session *session)
+COLD void delivery_abandon(struct hub *hub, struct session *session)
 {
     struct flow *flow = session->flow;
     OUTBOX_EACH (slot, &flow->outbox) {

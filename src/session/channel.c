@@ -7,7 +7,7 @@ enum {
     FAILURES_BEFORE_HANGING_UP = 2,
 };
 
-static void watch(struct hub *hub, struct channel *channel)
+COLD static void watch(struct hub *hub, struct channel *channel)
 {
     unsigned wanted =
         (channel->pauses ? 0U : WEIR_READABLE) | (channel->is_blocked ? WEIR_WRITABLE : 0U);
@@ -26,8 +26,8 @@ static void write_output(struct hub *hub, struct channel *channel)
         size_t offered = 0;
         for (const struct chunk *chunk = chain_first(&channel->output);
              chunk && count < COUNT_OF(parts); chunk = chain_next(&channel->output, chunk)) {
-            parts[count++] = (span){chunk->bytes + chunk->start, chunk->end - chunk->start};
-            offered += chunk->end - chunk->start;
+            parts[count] = chunk_bytes(chunk);
+            offered += parts[count++].size;
         }
         size_t moved = 0;
         weir_status status = link_write(&hub->loop, &channel->link, parts, count, &moved);
@@ -57,7 +57,7 @@ static void flush(struct hub *hub, struct channel *channel)
     channel->owner->drained(hub, channel);
 }
 
-static void finish_close(struct hub *hub, struct channel *channel)
+COLD static void finish_close(struct hub *hub, struct channel *channel)
 {
     if (channel->link.watcher.socket != WEIR_NO_HANDLE)
         write_output(hub, channel);
@@ -99,7 +99,7 @@ static void run_task(struct loop *loop, struct task *task)
     }
 }
 
-static void discard_input(struct hub *hub, struct channel *channel)
+COLD static void discard_input(struct hub *hub, struct channel *channel)
 {
     weir_status status =
         link_read(&hub->loop, &channel->link, hub->input, hub->input_bytes, &(size_t){0});
@@ -272,11 +272,11 @@ struct writer channel_writer(struct hub *hub, struct channel *channel, size_t si
 void channel_send_ack(struct hub *hub, struct channel *channel, enum packet_type type, uint16_t id,
                       uint8_t reason, uint64_t commit)
 {
-    const struct ack ack = {.id = id, .reason = reason};
-    struct writer writer = {0};
-    ack_write(&writer, channel->version, type, &ack);
-    writer = channel_writer(hub, channel, writer.size, commit);
-    ack_write(&writer, channel->version, type, &ack);
+    char bytes[PLAIN_ACK_BYTES_MAX];
+    struct writer ack = {bytes, 0};
+    ack_write(&ack, channel->version, type, &(struct ack){.id = id, .reason = reason});
+    struct writer writer = channel_writer(hub, channel, ack.size, commit);
+    write_bytes(&writer, (span){bytes, ack.size});
 }
 
 void channel_send_ping(struct hub *hub, struct channel *channel, enum packet_type type)

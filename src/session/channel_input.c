@@ -16,7 +16,7 @@ void channel_reject(struct hub *hub, struct channel *channel, const struct frame
     channel->owner->broken(hub, channel, fault->reason, why.text);
 }
 
-static void reject_size(struct hub *hub, struct channel *channel, span bytes, size_t size)
+COLD static void reject_size(struct hub *hub, struct channel *channel, span bytes, size_t size)
 {
     const char *type = packet_type_name((uint8_t)bytes.data[0] >> 4);
     weir_fault why;

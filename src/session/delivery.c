@@ -23,14 +23,26 @@ static struct terms terms_of_note(span note)
     return (struct terms){flags & OPTION_QOS, flags & NOTE_RETAIN, read_rest(&reader)};
 }
 
-static void write_more_properties(const struct hub *hub, struct writer *writer,
-                                  const struct syntax *syntax, const struct message *message,
-                                  span identifiers)
+static bool has_room(const struct hub *hub, const struct session *session)
+{
+    const struct channel *channel = session->channel;
+    const struct flow *flow = session->flow;
+    return channel && !channel_is_backed_up(hub, channel) &&
+           (!flow || (flow->outbox.on_wire < channel->window && outbox_unsent(&flow->outbox) == 0));
+}
+
+bool delivery_is_clear(const struct hub *hub, const struct session *session)
+{
+    return has_room(hub, session) && !delivery_is_behind(session);
+}
+
+COLD static void write_more_properties(const struct hub *hub, struct writer *writer,
+                                       const struct syntax *syntax, const struct message *message,
+                                       span identifiers)
 {
     write_bytes(writer, identifiers);
     if (message->expires) { /* [MQTT-3.3.2-6] */
-        uint64_t now_ms = store_now_ms(hub->store);
-        uint64_t waited_s = (now_ms - MIN(now_ms, message->arrived_ms)) / 1000;
+        uint64_t waited_s = hub_since_ms(hub, message->arrived_ms) / 1000;
         property_write_number(writer, PROPERTY_MESSAGE_EXPIRY,
                               message->expiry_s - (uint32_t)MIN(waited_s, message->expiry_s));
     }
@@ -182,7 +194,7 @@ static weir_status send_own(struct hub *hub, struct session *session, const stru
     }
     if (!backlog_finish(backlog, stored->ordinal, stored->cost_bytes))
         return WEIR_NO_MEMORY;
-    hub_drop(hub, outcome, 1, "client", session->identity.client_id);
+    session_drop(hub, session, outcome);
     return WEIR_OK;
 }
 
@@ -191,7 +203,7 @@ void delivery_offer(struct hub *hub, struct session *session, const struct store
 {
     struct flow *flow = session->flow;
     bool is_next = MAX(flow->cursor.ordinal, flow->backlog->floor) == stored->ordinal;
-    if (is_next && delivery_has_room(hub, session) &&
+    if (is_next && has_room(hub, session) &&
         send_own(hub, session, stored, terms, COUNTER_SENT) == WEIR_OK) {
         flow->cursor = after;
         flow->cursor.ordinal = stored->ordinal + 1;
@@ -246,7 +258,7 @@ static weir_status resend_publish(struct hub *hub, struct session *session, stru
         outcome = COUNTER_DROPPED_OVERSIZE;
     }
     if (!is_from_queue) {
-        hub_drop(hub, outcome, 1, "client", session->identity.client_id);
+        session_drop(hub, session, outcome);
         return WEIR_CLOSED;
     }
     weir_status status = queue_take_back(hub, slot, stored);
@@ -288,7 +300,7 @@ static weir_status resend(struct hub *hub, struct session *session, struct slot 
     return WEIR_OK;
 }
 
-static weir_status pump_resends(struct hub *hub, struct session *session, size_t *steps)
+COLD static weir_status pump_resends(struct hub *hub, struct session *session, size_t *steps)
 {
     struct outbox *outbox = &session->flow->outbox;
     weir_status status = WEIR_OK;

@@ -25,14 +25,8 @@ struct source {
 /* The terms as a backlog's note. */
 void terms_write(struct writer *, const struct terms *);
 
-/* Whether a message at QoS 1 or 2 can be sent now, leaving aside any that wait in a backlog. */
-static inline bool delivery_has_room(const struct hub *hub, const struct session *session)
-{
-    const struct channel *channel = session->channel;
-    const struct flow *flow = session->flow;
-    return channel && !channel_is_backed_up(hub, channel) &&
-           (!flow || (flow->outbox.on_wire < channel->window && outbox_unsent(&flow->outbox) == 0));
-}
+/* Whether a message at QoS 1 or 2 can be sent now: there is room, and none waits in a backlog. */
+bool delivery_is_clear(const struct hub *, const struct session *);
 
 static inline bool delivery_is_behind(const struct session *session)
 {

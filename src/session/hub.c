@@ -60,12 +60,9 @@ void hub_release(struct hub *hub)
     end_drop_period(&hub->loop, &hub->drop_timer);
     loop_cancel(&hub->loop, &hub->drop_timer);
     loop_cancel(&hub->loop, &hub->retry);
-    if (hub->sessions.buckets)
-        table_release(&hub->sessions);
-    if (hub->subscriptions)
-        tree_destroy(hub->subscriptions);
-    if (hub->retained)
-        tree_destroy(hub->retained);
+    table_release(&hub->sessions);
+    tree_destroy(hub->subscriptions);
+    tree_destroy(hub->retained);
     arena_release(&hub->scratch);
     heap_free(hub->loop.heap, hub->input);
 }
@@ -95,6 +92,12 @@ void hub_drop(struct hub *hub, enum counter counter, uint64_t count, const char 
     report_drops(hub, counter);
     if (!timer_is_armed(&hub->drop_timer))
         loop_after(&hub->loop, &hub->drop_timer, DROP_REPORT_MS);
+}
+
+uint64_t hub_since_ms(const struct hub *hub, uint64_t then_ms)
+{
+    uint64_t now_ms = store_now_ms(hub->store);
+    return now_ms - MIN(now_ms, then_ms);
 }
 
 const char *hub_explain_denial(struct acl_verdict verdict, weir_fault *fault)

@@ -13,10 +13,14 @@ enum {
 };
 
 struct hub {
+    /* What most code uses comes before the large members, where short instructions reach it. */
+    struct store *store;
+    struct acl *acl;      /* NULL when everything is allowed */
+    struct queue *queues; /* as in the configuration */
+    struct tree *subscriptions;
+    struct tree *retained;
     struct loop loop;
     struct config config; /* a copy; like the acl and the queues, it is replaced at a reload */
-    struct store *store;
-    struct acl *acl; /* NULL when everything is allowed */
 
     char *input; /* every channel reads into this */
     size_t input_bytes;
@@ -25,9 +29,6 @@ struct hub {
 
     struct table sessions;       /* by client identifier */
     struct sorted kept_sessions; /* by id: those that have records */
-    struct tree *subscriptions;
-    struct tree *retained;
-    struct queue *queues; /* as in the configuration */
     struct table queue_names;
 
     size_t subscription_count;
@@ -87,7 +88,10 @@ void hub_release(struct hub *);
 void hub_continue(struct hub *, struct task *, weir_status);
 
 /* Counts messages that will not be delivered, and logs the cause and to whom. */
-void hub_drop(struct hub *, enum counter, uint64_t count, const char *kind, span name);
+COLD void hub_drop(struct hub *, enum counter, uint64_t count, const char *kind, span name);
+
+/* The time since a moment on the store's clock. */
+uint64_t hub_since_ms(const struct hub *, uint64_t then_ms);
 
 /* Whether a message's time is up; `limit_ms` is a queue's own, or 0. */
 static inline bool hub_has_expired(const struct hub *hub, const struct message *message,
@@ -95,8 +99,7 @@ static inline bool hub_has_expired(const struct hub *hub, const struct message *
 {
     if (!message->expires && limit_ms == 0)
         return false;
-    uint64_t now_ms = store_now_ms(hub->store);
-    uint64_t age_ms = now_ms - MIN(now_ms, message->arrived_ms);
+    uint64_t age_ms = hub_since_ms(hub, message->arrived_ms);
     return (message->expires && age_ms > message->expiry_s * UINT64_C(1000)) ||
            (limit_ms > 0 && age_ms > limit_ms);
 }

@@ -45,19 +45,38 @@ struct slot *outbox_add(struct outbox *outbox, struct heap *heap)
     return slot;
 }
 
+/* How many serials after the first slot's this one's is. That rises from slot to slot. */
+static uint32_t distance_of(const struct outbox *outbox, const struct slot *slot)
+{
+    uint32_t first = outbox->slots[outbox->first].serial;
+    return slot->serial - first + (slot->serial < first ? SERIAL_PERIOD : 0);
+}
+
+/* The first slot from `from` on that is at least this far; else the end. */
+static struct slot *search(const struct outbox *outbox, struct slot *from, uint32_t distance)
+{
+    for (struct slot *to = outbox->slots + outbox->end; from < to;) {
+        struct slot *middle = from + (to - from) / 2;
+        if (distance_of(outbox, middle) < distance)
+            from = middle + 1;
+        else
+            to = middle;
+    }
+    return from;
+}
+
 struct slot *outbox_find(const struct outbox *outbox, uint16_t id)
 {
     if (outbox->count == 0)
         return NULL;
-    /* Unless empty slots have been squeezed out, identifiers run on from the first. */
-    struct slot *first = &outbox->slots[outbox->first];
-    uint32_t distance = (uint32_t)(id + UINT16_MAX - slot_id(first)) % UINT16_MAX;
-    if (distance < outbox->end - outbox->first && first[distance].state != SLOT_EMPTY &&
-        slot_id(&first[distance]) == id)
-        return &first[distance];
-    OUTBOX_EACH (slot, outbox) {
-        if (slot_id(slot) == id)
-            return slot;
+    const struct slot *end = outbox->slots + outbox->end;
+    for (struct slot *slot = outbox->slots + outbox->first; slot < end;) {
+        uint32_t ahead = (uint32_t)(id - slot_id(slot) + (id < slot_id(slot) ? UINT16_MAX : 0));
+        /* Unless empty slots have been squeezed out, identifiers run on. */
+        if (ahead < (size_t)(end - slot) && slot[ahead].state != SLOT_EMPTY &&
+            slot_id(&slot[ahead]) == id)
+            return &slot[ahead];
+        slot = search(outbox, slot + 1, distance_of(outbox, slot) + ahead);
     }
     return NULL;
 }

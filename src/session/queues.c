@@ -28,8 +28,7 @@ struct group *queue_find_set(struct hub *hub, span name, weir_fault *fault)
     span rest = name;
     span queue_name = span_cut(&rest, '/');
     struct table_node *node = table_bucket(&hub->queue_names, hub_hash(hub, queue_name));
-    while (node &&
-           !span_equal(span_of(OWNER_OF(node, struct queue, node)->config->name), queue_name))
+    while (node && !span_is(queue_name, OWNER_OF(node, struct queue, node)->config->name))
         node = node->next;
     if (!node) {
         fault_set(fault, WEIR_NOT_FOUND, "there is no queue named %.*s", SPAN_ARG(queue_name));
@@ -94,7 +93,7 @@ weir_status queues_open(struct queues *queues, struct hub *hub, weir_fault *faul
         set->backlog = backlog_open(hub->store, backlog_id_of_name(name), name, true);
         if (!set->backlog)
             return WEIR_NO_MEMORY;
-        if (!span_equal(span_of(set->backlog->name), name))
+        if (!span_is(name, set->backlog->name))
             return fault_set(fault, WEIR_INVALID,
                              "queues %s and %.*s have the same id in the store; rename one",
                              set->backlog->name, SPAN_ARG(name));
@@ -182,6 +181,5 @@ void queues_stop(struct queues *queues, struct hub *hub)
 
 void queues_release(struct queues *queues)
 {
-    if (queues->names.buckets)
-        table_release(&queues->names);
+    table_release(&queues->names);
 }

@@ -20,7 +20,7 @@ static bool skip(span *text, span prefix)
 static bool find_named(const struct config *config, span name, span *selector)
 {
     for (size_t i = 0; i < config->selectors.count; i++) {
-        if (span_equal(span_of(config->selectors.items[i].name), name)) {
+        if (span_is(name, config->selectors.items[i].name)) {
             *selector = config->selectors.items[i].text;
             return true;
         }

@@ -139,7 +139,7 @@ weir_status retained_replay(struct hub *hub, const struct record *record)
     struct reader reader = reader_of(record->body);
     struct message message;
     if (!message_decode(&reader, &message))
-        return WEIR_OK;
+        return WEIR_DAMAGED;
     if (hub_has_expired(hub, &message, 0))
         message.payload.size = 0;
     struct retained *retained = find(hub, message.topic);
@@ -286,7 +286,7 @@ static weir_status send_one(struct hub *hub, const struct subscription *subscrip
                                               : send_kept(hub, session, message, &terms);
     weir_status status = delivery_send(hub, session, message, &terms, NULL);
     if (status == WEIR_LIMIT)
-        hub_drop(hub, COUNTER_DROPPED_OVERSIZE, 1, "client", session->identity.client_id);
+        session_drop(hub, session, COUNTER_DROPPED_OVERSIZE);
     return status == WEIR_LIMIT ? WEIR_OK : status;
 }
 

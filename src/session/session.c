@@ -117,6 +117,11 @@ bool session_charge(const struct hub *hub, struct session *session, size_t size_
     return true;
 }
 
+void session_drop(struct hub *hub, const struct session *session, enum counter counter)
+{
+    hub_drop(hub, counter, 1, "client", session->identity.client_id);
+}
+
 /* Leaves only the flow's own block, which a retired entry may need a while longer. */
 static void dismantle(struct hub *hub, struct session *session)
 {

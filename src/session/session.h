@@ -22,6 +22,7 @@ struct carrier {
 struct flow {
     struct session *session;
     uint64_t id; /* in the store, as is its backlog's: even for a client, odd for a bridge */
+    struct carrier *carrier;
     struct outbox outbox;
     struct ranges received; /* QoS 2 identifiers that await PUBREL */
     struct backlog *backlog;
@@ -31,8 +32,6 @@ struct flow {
     struct list consumers;                /* its subscriptions to queues */
     struct list walks;                    /* retained messages still to be sent */
     struct task pump;
-    struct carrier *carrier;
-
     struct entry entry;  /* the session itself */
     struct entry flight; /* `outbox` and `received` */
     struct timer timer;  /* while its client is away */
@@ -57,6 +56,12 @@ struct session {
     bool is_claimed : 1; /* nothing has proved its user name, so that is not stored */
 };
 
+/* Whether an id in the store can be a client's session's. */
+static inline bool session_is_client_id(uint64_t id)
+{
+    return id % 2 == 0 && id > 0;
+}
+
 /* A session with no name, that nothing can find; NULL when memory is full. */
 struct session *session_create(struct hub *);
 /* Copies the names. A client's session is listed as well, and its identifier must be free. */
@@ -72,6 +77,9 @@ struct session *session_recall(struct hub *, uint64_t id);
 struct backlog *session_backlog(struct hub *, struct session *);
 /* Counts memory against its client's share, unless that would be exceeded. */
 bool session_charge(const struct hub *, struct session *, size_t size_bytes);
+
+/* Counts a message that its client will not get. */
+COLD void session_drop(struct hub *, const struct session *, enum counter);
 
 /* Ends a session that has no channel and no will: its queues get their messages back, its backlog
  * is dropped, and the store is told. */

@@ -114,7 +114,9 @@ static bool restore_slots(struct hub *hub, struct flow *flow, struct reader *rea
         uint64_t count = read_varint(reader);
         uint8_t stage = read_u8(reader);
         flow->outbox.next_serial = (uint32_t)read_varint(reader);
-        struct backlog *backlog = backlog_find(hub->store, read_varint(reader));
+        uint64_t id = read_varint(reader);
+        /* Another session's backlog could end before this one. */
+        struct backlog *backlog = id == flow->id || id % 2 ? backlog_find(hub->store, id) : NULL;
         uint64_t ordinal = read_varint(reader);
         for (; count > 0 && flow->outbox.count < UINT16_MAX - 1; count--, ordinal++) {
             struct slot *slot = outbox_add(&flow->outbox, hub->loop.heap);
@@ -122,7 +124,7 @@ static bool restore_slots(struct hub *hub, struct flow *flow, struct reader *rea
                 return false;
             slot->backlog = backlog;
             slot->ordinal = ordinal;
-            slot->qos = MIN(stage, 2);
+            slot->qos = stage > 1 ? 2 : 1;
             slot->state = stage > 2 ? SLOT_RELEASING : SLOT_PUBLISHING;
             slot->was_sent = true;
         }
@@ -147,7 +149,10 @@ static bool replay_received(struct hub *hub, struct flow *flow, struct reader *r
 weir_status session_replay(struct hub *hub, const struct record *record)
 {
     struct reader reader = reader_of(record->body);
-    struct session *session = session_recall(hub, read_varint(&reader));
+    uint64_t id = read_varint(&reader);
+    if (record->type == RECORD_SESSION && reader.left > 0 && !session_is_client_id(id))
+        return WEIR_DAMAGED;
+    struct session *session = session_recall(hub, id);
     if (!session)
         return WEIR_NO_MEMORY;
     struct flow *flow = session->flow;

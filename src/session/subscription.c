@@ -1,6 +1,7 @@
 #include "session/subscription.h"
 
 #include "base/fault.h"
+#include "base/utf8.h"
 #include "session/queue.h"
 #include "session/retained.h"
 
@@ -252,7 +253,7 @@ static size_t cost_of(const struct request *request, const struct selector *sele
 {
     size_t size_bytes = sizeof(struct subscription) + sizeof(struct subscription_details) +
                         2 * request->text.size + request->selector.size +
-                        (selector ? selector_size_bytes(selector) : 0);
+                        selector_size_bytes(selector);
     for (span rest = request->filter; rest.size > 0; span_cut(&rest, '/'))
         size_bytes += NODE_BYTES;
     return size_bytes;
@@ -354,7 +355,7 @@ void subscriptions_reselect(struct hub *hub, struct session *session)
 weir_status subscription_replay(struct hub *hub, const struct record *record)
 {
     struct reader reader = reader_of(record->body);
-    struct session *session = session_recall(hub, read_varint(&reader));
+    uint64_t id = read_varint(&reader);
     struct syntax syntax;
     syntax.kind = read_u8(&reader);
     syntax.separator = (char)read_u8(&reader);
@@ -365,6 +366,10 @@ weir_status subscription_replay(struct hub *hub, const struct record *record)
     request.options = read_u8(&reader);
     request.identifier = (uint32_t)read_varint(&reader);
     request.selector = read_rest(&reader);
+    if (!session_is_client_id(id) || request.identifier > MQTT_BODY_MAX ||
+        (request.options & OPTION_QOS) > 2 || !utf8_is_text(request.text))
+        return WEIR_DAMAGED;
+    struct session *session = session_recall(hub, id);
 
     weir_fault fault;
     arena_reset(&hub->scratch);

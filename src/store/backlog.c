@@ -31,7 +31,7 @@ uint64_t backlog_new_id(struct store *store)
 
 void backlog_note_id(struct store *store, uint64_t id)
 {
-    if (id % 2 == 0)
+    if (id % 2 == 0 && id <= INT64_MAX) /* so that they never wrap */
         store->last_id = MAX(store->last_id, id);
 }
 
@@ -45,13 +45,14 @@ struct backlog *backlog_recall(struct store *store, uint64_t id)
     struct backlog *backlog = backlog_find(store, id);
     if (backlog)
         return backlog;
-    struct heap *heap = store->loop->heap;
-    backlog = heap_alloc(heap, HEAP_STORE, sizeof *backlog);
-    if (!backlog || !sorted_insert(&store->backlogs, heap, HEAP_STORE, id, backlog)) {
-        heap_free(heap, backlog);
+    backlog =
+        sorted_add(&store->backlogs, store->loop->heap, HEAP_STORE, id, sizeof *backlog, false);
+    if (!backlog)
         return NULL;
-    }
-    *backlog = (struct backlog){.id = id, .store = store, .entry.kind = &kind, .is_durable = true};
+    backlog->id = id;
+    backlog->store = store;
+    backlog->entry.kind = &kind;
+    backlog->is_durable = true;
     backlog_note_id(store, id);
     return backlog;
 }

@@ -47,10 +47,8 @@ static void close_file(struct store *store, struct cache_file *file)
 static weir_status open_file(struct store *store, const struct segment *segment,
                              struct cache_file *file)
 {
-    char path[PATH_BYTES];
-    store_path(store, segment->name, ".log", path);
     close_file(store, file);
-    weir_status status = store->files->open(store->files, path, WEIR_OPEN_READ, &file->handle);
+    weir_status status = store_open(store, segment->name, ".log", WEIR_OPEN_READ, &file->handle);
     if (status == WEIR_OK)
         file->edition = segment->edition;
     return status;

@@ -134,10 +134,8 @@ static void release_synced(struct store *store)
     }
     tail->unwritten = tail->closed.last;
     store->cache.chunk = NULL;
-    if (committer->files[0].handle != WEIR_NO_HANDLE) {
-        store->files->close(store->files, tail->previous.handle);
-        tail->previous.handle = WEIR_NO_HANDLE;
-    }
+    if (committer->files[0].handle != WEIR_NO_HANDLE)
+        store_close(store, &tail->previous.handle);
     committer->finished = committer->started;
     store->loop->counters[COUNTER_STORE_SYNCS]++;
 

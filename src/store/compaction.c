@@ -41,35 +41,23 @@ static weir_status write_output(struct store *store)
     return status == WEIR_OK ? files->rename(files, from, to) : status;
 }
 
-static void close_file(struct store *store)
-{
-    if (store->compaction.file != WEIR_NO_HANDLE)
-        store->files->close(store->files, store->compaction.file);
-    store->compaction.file = WEIR_NO_HANDLE;
-}
-
 static void discard_output(struct store *store)
 {
-    char path[PATH_BYTES];
-    store_path(store, store->compaction.sources[0], ".tmp", path);
-    close_file(store);
-    store->files->remove(store->files, path);
+    store_close(store, &store->compaction.file);
+    store_remove(store, store->compaction.sources[0], ".tmp");
 }
 
 static weir_status remove_sources(struct store *store)
 {
     struct compaction *compaction = &store->compaction;
-    weir_files *files = store->files;
-    close_file(store);
+    store_close(store, &compaction->file);
     bool is_replaced = !compaction->keeps_nothing;
-    weir_status status = is_replaced ? files->sync_folder(files, store->options.folder) : WEIR_OK;
+    weir_status status = is_replaced ? store_sync_folder(store) : WEIR_OK;
     for (size_t i = is_replaced; i < compaction->source_count && status == WEIR_OK; i++) {
-        char path[PATH_BYTES];
-        store_path(store, compaction->sources[i], ".log", path);
-        status = files->remove(files, path);
+        status = store_remove(store, compaction->sources[i], ".log");
         status = status == WEIR_NOT_FOUND ? WEIR_OK : status;
     }
-    return status == WEIR_OK ? files->sync_folder(files, store->options.folder) : status;
+    return status == WEIR_OK ? store_sync_folder(store) : status;
 }
 
 static void run_job(weir_job *job)
@@ -84,7 +72,7 @@ static void run_job(weir_job *job)
     if (compaction->status != WEIR_OK)
         discard_output(store);
     else if (compaction->is_complete)
-        close_file(store);
+        store_close(store, &compaction->file);
 }
 
 /* On the loop --------------------------------------------------------------------------------- */
@@ -105,11 +93,11 @@ void compaction_abandon(struct store *store)
     struct compaction *compaction = &store->compaction;
     if (compaction->stage == COMPACTION_IDLE)
         return;
-    close_file(store);
+    store_close(store, &compaction->file);
     if (compaction->stage == COMPACTION_COPYING) {
         discard_output(store);
         compaction->file = cache_forget(store, source_at(store, 0));
-        close_file(store);
+        store_close(store, &compaction->file);
     }
     end(store, false);
 }

@@ -134,18 +134,14 @@ weir_status folder_open(struct store *store, weir_fault *fault)
     if (status != WEIR_OK)
         return fault_set(fault, status, "cannot read data_dir %s: %s", store->options.folder,
                          weir_status_text(status));
-    if (stock.unfinished.number) {
-        char path[PATH_BYTES];
-        store_path(store, stock.unfinished, ".tmp", path);
-        store->files->remove(store->files, path);
-    }
+    if (stock.unfinished.number)
+        store_remove(store, stock.unfinished, ".tmp");
     return WEIR_OK;
 }
 
 weir_status folder_remove(struct store *store, struct segment *segment)
 {
-    char path[PATH_BYTES];
-    store_path(store, segment->name, ".log", path);
+    struct segment_name name = segment->name;
     segment_drop(store, segment);
-    return store->files->remove(store->files, path);
+    return store_remove(store, name, ".log");
 }

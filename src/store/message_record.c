@@ -1,5 +1,6 @@
 /* A message and its targets, as bytes. */
 #include "store/private.h"
+#include "topic/level.h"
 
 enum {
     FLAG_QOS = 0x03,
@@ -44,7 +45,9 @@ bool message_decode(struct reader *reader, struct message *message)
     message->username = read_counted(reader);
     message->former_topics = read_counted(reader);
     message->payload = read_rest(reader);
-    return !reader->failed && message->qos <= 2 && message->topic.size > 0;
+    return !reader->failed && message->qos <= 2 && message->topic.size > 0 &&
+           MAX(message->topic.size, message->response_topic.size) <= TOPIC_BYTES_MAX &&
+           level_count_is_allowed(message->topic, '/');
 }
 
 bool target_read(struct reader *reader, struct stored_target *target)
@@ -148,8 +151,8 @@ struct cursor backlog_append(struct store *store, const struct message *message,
     return cursor;
 }
 
-weir_status backlogs_index_record(struct store *store, const struct record *record,
-                                  bool is_rewritten)
+COLD weir_status backlogs_index_record(struct store *store, const struct record *record,
+                                       bool is_rewritten)
 {
     struct message_record message = message_record_of(record->body);
     struct stored_target target;

@@ -48,13 +48,13 @@ static struct page *find_or_add(struct backlog *backlog, uint64_t index)
     struct page *page = sorted_find(&backlog->pages, index);
     if (page)
         return page;
-    struct heap *heap = backlog->store->loop->heap;
-    page = heap_alloc_urgent(heap, HEAP_STORE, sizeof *page);
-    if (!page || !sorted_insert(&backlog->pages, heap, HEAP_STORE, index, page)) {
-        heap_free(heap, page);
+    page = sorted_add(&backlog->pages, backlog->store->loop->heap, HEAP_STORE, index, sizeof *page,
+                      true);
+    if (!page)
         return NULL;
-    }
-    *page = (struct page){.entry.kind = &kind, .backlog_id = backlog->id, .index = index};
+    page->entry.kind = &kind;
+    page->backlog_id = backlog->id;
+    page->index = index;
     backlog->store->page_count++;
     return page;
 }

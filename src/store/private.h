@@ -128,25 +128,28 @@ struct compaction {
     weir_status status;
 };
 
+/* What most code uses comes first, where short instructions reach it. */
 struct store {
     struct loop *loop;
-    struct store_options options;
     weir_files *files;
-    weir_handle lock;
+    struct sorted segments;
+    struct sorted backlogs;
+    uint64_t used_bytes;
+    uint32_t largest_bytes; /* that any segment has had in this run */
     uint32_t segment_bytes;
+    struct tail tail;
+
+    struct store_options options;
+    weir_handle lock;
     size_t tail_limit_bytes;
     uint64_t clock_offset_ms;
     uint64_t wall_offset_ms; /* from the monotonic clock, at the last checkpoint */
     uint64_t epoch;
+    uint32_t last_edition;
     bool is_started;
     bool is_stopping;
     bool has_met_damage;
 
-    struct sorted segments;
-    uint32_t last_edition;
-    uint64_t used_bytes;
-    uint32_t largest_bytes; /* that any segment has had in this run */
-    struct tail tail;
     struct committer committer;
     struct spare spare;
     struct cache cache;
@@ -158,7 +161,6 @@ struct store {
     uint32_t replay_from;         /* the segment that the last checkpoint named */
     uint32_t durable_replay_from; /* earlier segments matter only for their messages */
 
-    struct sorted backlogs;
     uint64_t last_id;
     uint64_t backlog_bytes[2]; /* unnamed, named */
     size_t page_count;
@@ -175,6 +177,12 @@ void store_submit(struct store *, weir_lane, weir_job *);
 void store_path(const struct store *, struct segment_name, const char *suffix,
                 char path[PATH_BYTES]);
 
+weir_status store_open(const struct store *, struct segment_name, const char *suffix,
+                       weir_open_mode, weir_handle *);
+weir_status store_remove(const struct store *, struct segment_name, const char *suffix);
+/* Closes the file, if it is open, and sets WEIR_NO_HANDLE. */
+void store_close(const struct store *, weir_handle *);
+weir_status store_sync_folder(const struct store *);
 /* What the disk has free; UINT64_MAX if it will not say. */
 uint64_t store_free_bytes(const struct store *);
 /* What is used, and what upkeep may add before it has freed any. */
@@ -195,6 +203,8 @@ weir_status segment_read_at(struct store *, struct segment *, uint32_t offset, s
 weir_status segment_search(struct store *, struct segment *, uint32_t *offset, struct record *);
 /* The same, and reports and sets aside whatever it had to skip. */
 weir_status segment_read(struct store *, struct segment *, uint32_t *offset, struct record *);
+/* Logs a range as damaged, and sets it aside. */
+weir_status segment_report_damage(struct store *, struct segment *, uint32_t from, uint32_t to);
 /* Copies a range, or as much as fills a segment, to the file `path`; unless it is all zeros.
  * `*is_blank` says which. */
 weir_status segment_set_aside(struct store *, struct segment *, uint32_t from, uint32_t to,

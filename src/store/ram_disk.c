@@ -48,16 +48,6 @@ static void set_name(struct file *file, const char *path)
     *span_copy(file->name, (span){path, MIN(strlen(path), NAME_BYTES - 1)}) = '\0';
 }
 
-/* Allocates a zeroed item and files it under `key`. */
-static void *add(struct heap *heap, struct sorted *sorted, uint64_t key, size_t size)
-{
-    void *item = heap_alloc_urgent(heap, HEAP_RAM_DISK, size);
-    if (item && sorted_insert(sorted, heap, HEAP_RAM_DISK, key, item))
-        return memset(item, 0, size);
-    heap_free(heap, item);
-    return NULL;
-}
-
 static weir_status open_file(weir_files *files, const char *path, weir_open_mode mode,
                              weir_handle *handle)
 {
@@ -69,10 +59,12 @@ static weir_status open_file(weir_files *files, const char *path, weir_open_mode
         do
             disk->last_handle = disk->last_handle % INT32_MAX + 1;
         while (file_of(files, disk->last_handle));
-        file = add(disk->heap, &disk->by_handle, (uint64_t)disk->last_handle, sizeof *file);
+        file = sorted_add(&disk->by_handle, disk->heap, HEAP_RAM_DISK, (uint64_t)disk->last_handle,
+                          sizeof *file, true);
         if (!file)
             return WEIR_NO_SPACE;
-        *file = (struct file){.handle = disk->last_handle, .users = 1};
+        file->handle = disk->last_handle;
+        file->users = 1;
         set_name(file, path);
     }
     file->users++;
@@ -127,7 +119,8 @@ static weir_status write_file(weir_files *files, weir_handle handle, uint64_t of
     while (bytes.size > 0) {
         char *block = sorted_find(&file->blocks, offset / BLOCK_BYTES);
         if (!block)
-            block = add(disk_of(files)->heap, &file->blocks, offset / BLOCK_BYTES, BLOCK_BYTES);
+            block = sorted_add(&file->blocks, disk_of(files)->heap, HEAP_RAM_DISK,
+                               offset / BLOCK_BYTES, BLOCK_BYTES, true);
         if (!block)
             return WEIR_NO_SPACE;
         size_t part = MIN(bytes.size, BLOCK_BYTES - (size_t)(offset % BLOCK_BYTES));

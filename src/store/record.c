@@ -61,7 +61,7 @@ bool record_body_is_intact(const char *header, const struct record *record, uint
     return read_u32(&reader) == body_check(record, seed);
 }
 
-size_t record_skip_noise(span bytes)
+COLD size_t record_skip_noise(span bytes)
 {
     size_t at = 0;
     while (at + RECORD_HEADER_BYTES <= bytes.size &&
@@ -70,17 +70,17 @@ size_t record_skip_noise(span bytes)
     return at;
 }
 
-void preamble_write(struct writer *writer)
+COLD void preamble_write(struct writer *writer)
 {
     write_bytes(writer, SPAN("WEIR"));
     write_u16(writer, STORE_FORMAT_VERSION);
     write_u16(writer, UINT16_MAX - STORE_FORMAT_VERSION);
 }
 
-unsigned preamble_read(span bytes)
+COLD unsigned preamble_read(span bytes)
 {
     struct reader reader = reader_of(bytes);
-    bool is_weir = span_equal(read_bytes(&reader, 4), SPAN("WEIR"));
+    bool is_weir = span_is(read_bytes(&reader, 4), "WEIR");
     unsigned version = read_u16(&reader);
     return is_weir && version + read_u16(&reader) == UINT16_MAX ? version : 0;
 }

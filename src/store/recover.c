@@ -42,6 +42,7 @@ static weir_status find_ending(struct store *store, struct segment *segment, boo
             is_unfinished = false;
             running.has_checkpoint = true;
             running.checkpoint = checkpoint_decode(record.body);
+            running.checkpoint.replay_from = MIN(running.checkpoint.replay_from, record.segment);
         }
         running.end = offset;
         running.is_sealed = record.type == RECORD_END;
@@ -80,10 +81,8 @@ static weir_status secure_tail(struct store *store, struct segment *segment,
                                const struct ending *ending)
 {
     weir_files *files = store->files;
-    char path[PATH_BYTES];
-    store_path(store, segment->name, ".log", path);
     weir_handle file = WEIR_NO_HANDLE;
-    weir_status status = files->open(files, path, WEIR_OPEN_WRITE, &file);
+    weir_status status = store_open(store, segment->name, ".log", WEIR_OPEN_WRITE, &file);
     if (status != WEIR_OK)
         return status;
     status = cut_tail(store, segment, file, ending);
@@ -138,7 +137,7 @@ static weir_status find_end(struct store *store, bool *is_open)
         }
     }
     set_clock(store, &ending.checkpoint);
-    store->last_id = ending.checkpoint.last_id;
+    backlog_note_id(store, ending.checkpoint.last_id);
     store->replay_from = store->durable_replay_from = ending.checkpoint.replay_from;
     return WEIR_OK;
 }
@@ -174,6 +173,14 @@ static weir_status replay_index(struct store *store, struct segment *segment)
     return WEIR_OK;
 }
 
+static weir_status offer(struct store *store, struct segment *segment, const struct record *record)
+{
+    weir_status status = store->options.replay(store->options.context, record);
+    return status == WEIR_DAMAGED ? segment_report_damage(store, segment, record->offset,
+                                                          record->offset + record_size(record))
+                                  : status;
+}
+
 static weir_status replay_records(struct store *store, struct segment *segment)
 {
     bool has_entries = segment->name.number >= store->replay_from;
@@ -188,7 +195,7 @@ static weir_status replay_records(struct store *store, struct segment *segment)
         else if (has_entries && record.type == RECORD_PAGE)
             status = page_replay(store, &record);
         else if (has_entries && record.type > RECORD_PAGE)
-            status = store->options.replay(store->options.context, &record);
+            status = offer(store, segment, &record);
     }
     return status == WEIR_CLOSED ? WEIR_OK : status;
 }
@@ -228,15 +235,14 @@ static weir_status open_active(struct store *store, bool is_open)
     store->tail.file.name = active->name;
 
     weir_files *files = store->files;
-    char path[PATH_BYTES];
-    store_path(store, active->name, ".log", path);
-    weir_status status = files->open(files, path, WEIR_OPEN_WRITE, &store->tail.file.handle);
+    weir_status status =
+        store_open(store, active->name, ".log", WEIR_OPEN_WRITE, &store->tail.file.handle);
     if (status != WEIR_OK)
         return status;
     /* On a full disk Weir still starts; the first write, or the spare, reports it. */
     store->tail.file.is_bare =
         files->allocate(files, store->tail.file.handle, store->segment_bytes) == WEIR_NO_SPACE;
-    status = files->sync_folder(files, store->options.folder);
+    status = store_sync_folder(store);
     return status != WEIR_OK || tail_checkpoint(store) ? status : WEIR_NO_MEMORY;
 }
 
@@ -247,7 +253,7 @@ weir_status store_recover(struct store *store, weir_fault *fault)
         return status;
 
     /* Names that the last run changed but did not sync are about to be relied on. */
-    status = store->files->sync_folder(store->files, store->options.folder);
+    status = store_sync_folder(store);
     bool is_open = false;
     if (status == WEIR_OK)
         status = find_end(store, &is_open);

@@ -5,14 +5,13 @@
 
 struct segment *segment_add(struct store *store, struct segment_name name)
 {
-    struct heap *heap = store->loop->heap;
-    struct segment *segment = heap_alloc_urgent(heap, HEAP_STORE, sizeof *segment);
-    if (!segment || !sorted_insert(&store->segments, heap, HEAP_STORE, name.number, segment)) {
-        heap_free(heap, segment);
+    struct segment *segment = sorted_add(&store->segments, store->loop->heap, HEAP_STORE,
+                                         name.number, sizeof *segment, true);
+    if (!segment)
         return NULL;
-    }
-    *segment =
-        (struct segment){.name = name, .edition = ++store->last_edition, .live_bytes = UINT32_MAX};
+    segment->name = name;
+    segment->edition = ++store->last_edition;
+    segment->live_bytes = UINT32_MAX;
     return segment;
 }
 
@@ -104,13 +103,12 @@ weir_status segment_set_aside(struct store *store, struct segment *segment, uint
             files->write(files, copy, at - from,
                          (span){bytes.data, MIN(bytes.size, store->segment_bytes - (at - from))});
     }
-    if (copy != WEIR_NO_HANDLE)
-        files->close(files, copy);
+    store_close(store, &copy);
     return status;
 }
 
-static weir_status report_damage(struct store *store, struct segment *segment, uint32_t from,
-                                 uint32_t to)
+weir_status segment_report_damage(struct store *store, struct segment *segment, uint32_t from,
+                                  uint32_t to)
 {
     char suffix[sizeof ".4294967295.damaged"];
     char path[PATH_BYTES];
@@ -124,7 +122,7 @@ static weir_status report_damage(struct store *store, struct segment *segment, u
     log_error(store->loop, "store: %s is damaged from byte %lu to %lu; %s, and the rest is kept",
               path, (unsigned long)from, (unsigned long)to,
               is_blank ? "those bytes are zeros" : "they are set aside in a .damaged file");
-    segment->damage_end = to;
+    segment->damage_end = MAX(segment->damage_end, to);
     store->has_met_damage = true;
     janitor_wake(store);
     return WEIR_OK;
@@ -141,7 +139,7 @@ weir_status segment_read(struct store *store, struct segment *segment, uint32_t 
 
     uint32_t gap_end = status == WEIR_OK ? record->offset : segment->end;
     if (gap_end > from && gap_end > segment->damage_end) {
-        weir_status reported = report_damage(store, segment, from, gap_end);
+        weir_status reported = segment_report_damage(store, segment, from, gap_end);
         if (reported != WEIR_OK)
             return reported;
         if (status == WEIR_OK) /* the report has displaced the record's bytes */

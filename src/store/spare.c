@@ -13,13 +13,8 @@ enum {
 
 static void discard(struct store *store)
 {
-    struct log_file *file = &store->spare.file;
-    char path[PATH_BYTES];
-    store_path(store, file->name, ".log", path);
-    if (file->handle != WEIR_NO_HANDLE)
-        store->files->close(store->files, file->handle);
-    file->handle = WEIR_NO_HANDLE;
-    store->files->remove(store->files, path);
+    store_close(store, &store->spare.file.handle);
+    store_remove(store, store->spare.file.name, ".log");
 }
 
 /* Where room cannot be set aside, the disk counts as full while a little is still free. */
@@ -60,11 +55,11 @@ static void run_job(weir_job *job)
     struct store *store = OWNER_OF(job, struct store, spare.job);
     struct spare *spare = &store->spare;
     weir_files *files = store->files;
-    char path[PATH_BYTES];
-    store_path(store, spare->file.name, ".log", path);
+
     bool is_new = spare->file.handle == WEIR_NO_HANDLE;
     spare->status =
-        is_new ? files->open(files, path, WEIR_OPEN_WRITE, &spare->file.handle) : WEIR_OK;
+        is_new ? store_open(store, spare->file.name, ".log", WEIR_OPEN_WRITE, &spare->file.handle)
+               : WEIR_OK;
     if (spare->status != WEIR_OK) {
         spare->file.handle = WEIR_NO_HANDLE;
         return;
@@ -76,7 +71,7 @@ static void run_job(weir_job *job)
     if (spare->file.is_bare)
         spare->status = files->truncate(files, spare->file.handle, 0);
     if (spare->status == WEIR_OK && is_new)
-        spare->status = files->sync_folder(files, store->options.folder);
+        spare->status = store_sync_folder(store);
     if (spare->status != WEIR_OK)
         discard(store);
     else if (spare->file.is_bare)

@@ -100,19 +100,17 @@ void store_destroy(struct store *store)
     chain_release(&store->tail.closed, loop->heap);
     cache_release(store);
 
-    struct timer *timers[] = {&store->committer.write_timer, &store->committer.sync_timer,
-                              &store->spare.retry, &store->janitor_timer};
-    for (size_t i = 0; i < COUNT_OF(timers); i++)
-        loop_cancel(loop, timers[i]);
+    loop_cancel(loop, &store->committer.write_timer);
+    loop_cancel(loop, &store->committer.sync_timer);
+    loop_cancel(loop, &store->spare.retry);
+    loop_cancel(loop, &store->janitor_timer);
     task_cancel(&store->committer.task);
     task_cancel(&store->janitor);
 
-    const weir_handle handles[] = {store->tail.file.handle, store->tail.previous.handle,
-                                   store->spare.file.handle, store->lock};
-    for (size_t i = 0; i < COUNT_OF(handles); i++) {
-        if (handles[i] != WEIR_NO_HANDLE)
-            store->files->close(store->files, handles[i]);
-    }
+    store_close(store, &store->tail.file.handle);
+    store_close(store, &store->tail.previous.handle);
+    store_close(store, &store->spare.file.handle);
+    store_close(store, &store->lock);
     if (store->files && store->files != loop->port->files)
         ram_disk_destroy(store->files);
     heap_free(loop->heap, store);
@@ -134,6 +132,33 @@ void store_path(const struct store *store, struct segment_name name, const char 
 {
     snprintf(path, PATH_BYTES, "%s/%010lu-%08lx%s", store->options.folder,
              (unsigned long)name.number, (unsigned long)name.salt, suffix);
+}
+
+weir_status store_open(const struct store *store, struct segment_name name, const char *suffix,
+                       weir_open_mode mode, weir_handle *file)
+{
+    char path[PATH_BYTES];
+    store_path(store, name, suffix, path);
+    return store->files->open(store->files, path, mode, file);
+}
+
+weir_status store_remove(const struct store *store, struct segment_name name, const char *suffix)
+{
+    char path[PATH_BYTES];
+    store_path(store, name, suffix, path);
+    return store->files->remove(store->files, path);
+}
+
+void store_close(const struct store *store, weir_handle *file)
+{
+    if (*file != WEIR_NO_HANDLE)
+        store->files->close(store->files, *file);
+    *file = WEIR_NO_HANDLE;
+}
+
+weir_status store_sync_folder(const struct store *store)
+{
+    return store->files->sync_folder(store->files, store->options.folder);
 }
 
 uint64_t store_now_ms(const struct store *store)

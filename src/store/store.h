@@ -18,7 +18,8 @@ struct store_options {
     uint64_t max_bytes;        /* 0: 1 GB, or half the space there is if that is less */
     uint64_t sync_interval_ms; /* 0: acknowledgements wait for a sync */
     void *context;
-    /* Gives each record that is not the store's own, oldest first. */
+    /* Gives each record that is not the store's own, oldest first. WEIR_DAMAGED says that no run
+     * of Weir could have written it; it is then reported and passed over. */
     weir_status (*replay)(void *context, const struct record *);
     /* A commit has finished or failed, or congestion has eased. */
     void (*progress)(void *context);

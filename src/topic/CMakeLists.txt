@@ -1,1 +1,1 @@
-weir_module(topic SOURCES filter.c syntax.c template.c tree.c USES weir_base)
+weir_module(topic SOURCES filter.c level.c syntax.c template.c tree.c USES weir_base)

@@ -2,6 +2,9 @@
 
 #include "topic/level.h"
 
+const char *const syntax_names[] = {
+    [SYNTAX_MQTT] = "mqtt", [SYNTAX_ACTIVEMQ] = "activemq", [SYNTAX_FIORANO] = "fiorano", NULL};
+
 struct syntax syntax_of(enum syntax_kind kind)
 {
     static const struct syntax syntaxes[] = {
@@ -24,17 +27,27 @@ static inline uint64_t ones_at(uint64_t word, char byte)
     return ~(((word & WORD_OF(0x7F)) + WORD_OF(0x7F)) | word) >> 7 & WORD_OF(1);
 }
 
+static inline uint64_t swapped_word(char separator, const char *from)
+{
+    uint64_t word;
+    memcpy(&word, from, sizeof word);
+    return word ^ (ones_at(word, separator) | ones_at(word, '/')) * (uint8_t)(separator ^ '/');
+}
+
 void syntax_swap(const struct syntax *syntax, span from, char *to)
 {
     const char separator = syntax->separator;
-    size_t at = 0;
-    for (uint64_t word; from.size - at >= sizeof word; at += sizeof word) {
-        memcpy(&word, from.data + at, sizeof word);
-        word ^= (ones_at(word, separator) | ones_at(word, '/')) * (uint8_t)(separator ^ '/');
-        memcpy(to + at, &word, sizeof word);
+    if (from.size < sizeof(uint64_t)) {
+        for (size_t at = 0; at < from.size; at++)
+            to[at] = swapped(separator, from.data[at]);
+        return;
     }
-    for (; at < from.size; at++)
-        to[at] = swapped(separator, from.data[at]);
+    /* The last word may overlap the one before, so it is read before that is written. */
+    size_t last_at = from.size - sizeof(uint64_t);
+    uint64_t last = swapped_word(separator, from.data + last_at);
+    for (size_t at = 0; at < last_at; at += sizeof last)
+        memcpy(to + at, &(uint64_t){swapped_word(separator, from.data + at)}, sizeof last);
+    memcpy(to + last_at, &last, sizeof last);
 }
 
 /* Wildcards are told as spelt, before any swap, so a syntax may have '/' as one. */
@@ -48,7 +61,7 @@ static enum level_kind spelt_kind(const struct syntax *syntax, span level)
 }
 
 /* It is the swapped byte that counts: where the separator is '+', a '/' would become one. */
-static const char *check_literal(const struct syntax *syntax, span level)
+COLD static const char *check_literal(const struct syntax *syntax, span level)
 {
     for (size_t i = 0; i < level.size; i++) {
         char byte = swapped(syntax->separator, level.data[i]);
@@ -103,7 +116,7 @@ const char *syntax_check_name(const struct syntax *syntax, span text)
     return refusal;
 }
 
-const char *syntax_read_filter(const struct syntax *syntax, span text, char *to, size_t *size)
+COLD const char *syntax_read_filter(const struct syntax *syntax, span text, char *to, size_t *size)
 {
     const char *refusal = check_outline(syntax, text);
     for (size_t place = 0; !refusal; to[place++] = '/') {
@@ -131,7 +144,7 @@ const char *syntax_read_filter(const struct syntax *syntax, span text, char *to,
     return refusal;
 }
 
-bool syntax_write_filter(const struct syntax *syntax, span filter, char *to)
+COLD bool syntax_write_filter(const struct syntax *syntax, span filter, char *to)
 {
     for (size_t place = 0; place <= filter.size;) {
         char *spelt = to + place;

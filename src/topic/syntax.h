@@ -26,6 +26,9 @@ struct syntax {
     char all_levels;
 };
 
+/* By kind, and then NULL. */
+extern const char *const syntax_names[];
+
 /* A syntax with its own separator and wildcards. */
 struct syntax syntax_of(enum syntax_kind);
 

@@ -8,6 +8,11 @@
 #include "base/utf8.h"
 #include "topic/level.h"
 
+enum {
+    ESCAPE_BYTES = sizeof "%00" - 1,
+    UNMEASURED_BYTES_MAX = 512,
+};
+
 enum piece_kind {
     PIECE_TOPIC,
     PIECE_CLIENT_ID,
@@ -27,6 +32,7 @@ struct template
 {
     struct syntax syntax;
     bool is_topic;
+    bool uses_now;
     span filter;
     size_t count;
     struct piece pieces[];
@@ -42,7 +48,7 @@ static weir_status read_placeholder(span name, size_t wildcard_count, struct pie
                                         [PIECE_USERNAME] = "username",
                                         [PIECE_NOW] = "now"};
     for (size_t i = 0; i < COUNT_OF(names); i++) {
-        if (span_equal(name, span_of(names[i]))) {
+        if (span_is(name, names[i])) {
             *piece = (struct piece){.kind = (enum piece_kind)i};
             return WEIR_OK;
         }
@@ -60,8 +66,8 @@ static weir_status read_placeholder(span name, size_t wildcard_count, struct pie
 }
 
 /* Takes one piece from the front of `rest`, which is not empty. */
-static weir_status read_piece(span *rest, size_t wildcard_count, struct piece *piece,
-                              weir_fault *fault)
+COLD static weir_status read_piece(span *rest, size_t wildcard_count, struct piece *piece,
+                                   weir_fault *fault)
 {
     size_t size = 0;
     while (size < rest->size && rest->data[size] != '{' && rest->data[size] != '}')
@@ -129,8 +135,9 @@ static weir_status derive_filter(struct template *template, char *filter, weir_f
     return WEIR_OK;
 }
 
-static weir_status compile(struct arena *arena, span text, struct syntax syntax, bool is_topic,
-                           size_t wildcard_count, const struct template **result, weir_fault *fault)
+COLD static weir_status compile(struct arena *arena, span text, struct syntax syntax, bool is_topic,
+                                size_t wildcard_count, const struct template **result,
+                                weir_fault *fault)
 {
     if (text.size > TOPIC_BYTES_MAX)
         return fault_set(fault, WEIR_LIMIT, "the template is longer than 65535 bytes");
@@ -149,24 +156,26 @@ static weir_status compile(struct arena *arena, span text, struct syntax syntax,
     *result = template;
     span rest = {room, text.size};
     room = span_copy(room, text);
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; i < count; i++) {
         read_piece(&rest, wildcard_count, &template->pieces[i], fault);
+        template->uses_now |= template->pieces[i].kind == PIECE_NOW;
+    }
     if (!is_topic)
         return WEIR_OK;
     weir_status status = translate(template, room, fault);
     return status == WEIR_OK ? derive_filter(template, room + text.size, fault) : status;
 }
 
-weir_status template_compile_text(struct arena *arena, span text, const struct syntax *syntax,
-                                  size_t wildcard_count, const struct template **result,
-                                  weir_fault *fault)
+COLD weir_status template_compile_text(struct arena *arena, span text, const struct syntax *syntax,
+                                       size_t wildcard_count, const struct template **result,
+                                       weir_fault *fault)
 {
     return compile(arena, text, *syntax, false, wildcard_count, result, fault);
 }
 
-weir_status template_compile_topic(struct arena *arena, span text, const struct syntax *syntax,
-                                   size_t wildcard_count, const struct template **result,
-                                   weir_fault *fault)
+COLD weir_status template_compile_topic(struct arena *arena, span text, const struct syntax *syntax,
+                                        size_t wildcard_count, const struct template **result,
+                                        weir_fault *fault)
 {
     return compile(arena, text, *syntax, true, wildcard_count, result, fault);
 }
@@ -178,11 +187,11 @@ span template_filter(const struct template *template)
 
 /* Rendering ----------------------------------------------------------------------------------- */
 
-static void write_escape(struct writer *writer, char byte)
+COLD static void write_escape(struct writer *writer, char byte)
 {
-    char escape[sizeof "%00"];
+    char escape[ESCAPE_BYTES + 1];
     snprintf(escape, sizeof escape, "%%%02X", (unsigned)(uint8_t)byte);
-    write_bytes(writer, span_of(escape));
+    write_bytes(writer, (span){escape, ESCAPE_BYTES});
 }
 
 /* Encoded, not replaced, so that no client can take another's topic by its choice of name. */
@@ -265,15 +274,6 @@ static void write_text(struct writer *writer, const struct template *template,
     }
 }
 
-static bool uses_now(const struct template *template)
-{
-    for (size_t i = 0; i < template->count; i++) {
-        if (template->pieces[i].kind == PIECE_NOW)
-            return true;
-    }
-    return false;
-}
-
 weir_status template_render(const struct template *template, const struct template_values *values,
                             struct arena *arena, span *result)
 {
@@ -281,20 +281,27 @@ weir_status template_render(const struct template *template, const struct templa
         *result = template->pieces[0].text;
         return WEIR_OK;
     }
-    char digits[sizeof "-9223372036854775808"] = "";
-    if (uses_now(template))
-        snprintf(digits, sizeof digits, "%" PRId64, values->now_ms);
+    char digits[sizeof "-9223372036854775808"];
+    span now = {digits, 0};
+    if (template->uses_now)
+        now.size = (size_t)snprintf(digits, sizeof digits, "%" PRId64, values->now_ms);
 
+    /* Enough even if every byte is escaped. Only a long result is worth measuring. */
+    struct writer writer = {0};
+    for (size_t i = 0; i < template->count && writer.size <= UNMEASURED_BYTES_MAX; i++)
+        writer.size += ESCAPE_BYTES * value_of(&template->pieces[i], values, now).size;
     void (*write)(struct writer *, const struct template *, const struct template_values *, span) =
         template->is_topic ? write_topic : write_text;
-    struct writer writer = {0};
-    write(&writer, template, values, span_of(digits));
+    if (writer.size > UNMEASURED_BYTES_MAX) {
+        writer.size = 0;
+        write(&writer, template, values, now);
+    }
     if (writer.size > TOPIC_BYTES_MAX)
         return WEIR_LIMIT;
     writer = (struct writer){.buffer = arena_alloc(arena, writer.size)};
     if (!writer.buffer)
         return WEIR_NO_MEMORY;
-    write(&writer, template, values, span_of(digits));
+    write(&writer, template, values, now);
     *result = (span){writer.buffer, writer.size};
     if (template->is_topic && (result->size == 0 || !level_count_is_allowed(*result, '/')))
         return WEIR_LIMIT;

@@ -70,7 +70,7 @@ static struct tree_node *find_child(const struct tree *tree, const struct tree_n
 
 /* Changing ------------------------------------------------------------------------------------ */
 
-static struct tree_node *make_node(struct tree *tree, span name)
+COLD static struct tree_node *make_node(struct tree *tree, span name)
 {
     assert(name.size <= TOPIC_BYTES_MAX);
     size_t size_bytes = MAX(offsetof(struct tree_node, name) + name.size, sizeof(struct tree_node));
@@ -102,7 +102,7 @@ static struct tree_node *add_child(struct tree *tree, struct tree_node *parent, 
     return node;
 }
 
-static void prune(struct tree *tree, struct tree_node *node)
+COLD static void prune(struct tree *tree, struct tree_node *node)
 {
     while (node->parent && !node->value && !node->child && !node->walks) {
         struct tree_node *parent = node->parent;
@@ -116,7 +116,7 @@ static void prune(struct tree *tree, struct tree_node *node)
     }
 }
 
-struct tree *tree_create(struct heap *heap, enum heap_use use, uint64_t hash_seed)
+COLD struct tree *tree_create(struct heap *heap, enum heap_use use, uint64_t hash_seed)
 {
     struct tree *tree = heap_alloc_zeroed(heap, use, sizeof *tree);
     if (!tree)
@@ -130,7 +130,7 @@ struct tree *tree_create(struct heap *heap, enum heap_use use, uint64_t hash_see
     return NULL;
 }
 
-void tree_destroy(struct tree *tree)
+COLD void tree_destroy(struct tree *tree)
 {
     if (!tree)
         return;
@@ -146,7 +146,7 @@ void tree_destroy(struct tree *tree)
     heap_free(heap, tree);
 }
 
-void tree_each(const struct tree *tree, tree_visitor *visit, void *context)
+COLD void tree_each(const struct tree *tree, tree_visitor *visit, void *context)
 {
     for (const struct tree_node *node = tree->root; node;) {
         if (node->value)
@@ -158,7 +158,7 @@ void tree_each(const struct tree *tree, tree_visitor *visit, void *context)
     }
 }
 
-struct tree_node *tree_insert(struct tree *tree, span path)
+COLD struct tree_node *tree_insert(struct tree *tree, span path)
 {
     struct tree_node *node = tree->root;
     for (size_t place = 0; node && place <= path.size;) {
@@ -192,7 +192,7 @@ void tree_set_value(struct tree *tree, struct tree_node *node, void *value)
     prune(tree, node);
 }
 
-size_t tree_path(const struct tree_node *node, char *to)
+COLD size_t tree_path(const struct tree_node *node, char *to)
 {
     size_t size = node->name_size;
     for (const struct tree_node *above = node->parent; above->parent; above = above->parent)
@@ -228,14 +228,17 @@ static bool is_first_arrival(const struct tree *tree, struct tree_node *node)
 static struct branch follow_literal(const struct tree *tree, struct tree_node *first, span name,
                                     size_t place)
 {
-    if (first->sibling) {
-        span level = level_next(name, &place);
-        return (struct branch){find_literal(tree, first->parent, level), place};
+    bool are_few = !first->sibling || !first->sibling->sibling; /* so comparing beats hashing */
+    for (struct tree_node *node = first; are_few && node; node = node->sibling) {
+        size_t end = place + node->name_size;
+        if ((end == name.size || (end < name.size && name.data[end] == '/')) &&
+            memcmp(name.data + place, node->name, node->name_size) == 0)
+            return (struct branch){node, end + 1};
     }
-    size_t end = place + first->name_size;
-    bool fits = (end == name.size || (end < name.size && name.data[end] == '/')) &&
-                memcmp(name.data + place, first->name, first->name_size) == 0;
-    return (struct branch){fits ? first : NULL, end + 1};
+    if (are_few)
+        return (struct branch){0};
+    span level = level_next(name, &place);
+    return (struct branch){find_literal(tree, first->parent, level), place};
 }
 
 void tree_match(struct tree *tree, span name, tree_visitor *visit, void *context)
@@ -317,7 +320,7 @@ static struct tree_node *advance(const struct tree *tree, struct tree_walk *walk
 
 /* Matches the filter, from its first TOPIC_SOME_LEVELS on, against the levels that have been
  * entered since. The name is not in one piece, so this goes backwards, from the node up. */
-static bool matches_open_levels(const struct tree_walk *walk, const struct tree_node *node)
+COLD static bool matches_open_levels(const struct tree_walk *walk, const struct tree_node *node)
 {
     /* fits[n]: whether the filter from `place` on matches the last n levels. */
     bool fits[TOPIC_LEVELS_MAX + 1] = {true};
@@ -358,7 +361,7 @@ static void rest_on(struct tree *tree, struct tree_walk *walk, struct tree_node 
     walk->is_finished = !node;
 }
 
-struct tree_node *tree_walk_next(struct tree *tree, struct tree_walk *walk, size_t *steps)
+COLD struct tree_node *tree_walk_next(struct tree *tree, struct tree_walk *walk, size_t *steps)
 {
     if (walk->is_finished)
         return NULL;
@@ -372,7 +375,7 @@ struct tree_node *tree_walk_next(struct tree *tree, struct tree_walk *walk, size
     return is_found ? node : NULL;
 }
 
-void tree_walk_end(struct tree *tree, struct tree_walk *walk)
+COLD void tree_walk_end(struct tree *tree, struct tree_walk *walk)
 {
     rest_on(tree, walk, NULL);
     walk->place = walk->open_depth = 0;

@@ -17,7 +17,7 @@ static const char *find_setting(weir_host *host, const char *name)
 {
     const struct config_step *step = OWNER_OF(host, struct plugin, host)->step;
     for (size_t i = 0; i < step->entries.count; i++) {
-        if (span_equal(step->entries.items[i].name, span_of(name)))
+        if (span_is(step->entries.items[i].name, name))
             return step->entries.items[i].literal.data;
     }
     return NULL;

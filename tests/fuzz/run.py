@@ -14,7 +14,8 @@ from pathlib import Path
 from urllib.parse import quote_from_bytes, unquote_to_bytes
 
 HERE = Path(__file__).resolve().parent
-UNGUIDED = f"-fsanitize-coverage-ignorelist={HERE}/unguided.txt"
+# Tracing every comparison would take more than half of the time.
+UNGUIDED = f"-fno-sanitize-coverage=trace-cmp -fsanitize-coverage-ignorelist={HERE}/unguided.txt"
 CORPUS_BYTES_MAX = 120000
 AS_THEY_ARE = bytes(range(32, 127)).replace(b"%", b"")
 

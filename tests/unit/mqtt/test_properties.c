@@ -69,7 +69,12 @@ static void each_property_is_written_as_it_was_read_unless_cut_short(void)
         REQUIRE(property_read(&reader, &property) && reader.left == 0);
         char buffer[16];
         struct writer writer = {buffer, 0};
-        property_write(&writer, &property);
+        if (property.name.data)
+            property_write_user(&writer, property.name, property.value);
+        else if (property.value.data)
+            property_write_text(&writer, property.id, property.value);
+        else
+            property_write_number(&writer, property.id, property.number);
         CU_ASSERT(span_equal((span){buffer, writer.size}, (span){row->bytes, row->size}));
     }
 }

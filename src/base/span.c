@@ -1,0 +1,30 @@
+#include "base/span.h"
+
+enum {
+    SHOWN_BYTES_MAX = 120
+};
+
+span span_cut(span *rest, char separator)
+{
+    const char *found = rest->size ? memchr(rest->data, separator, rest->size) : NULL;
+    span first = {rest->data, found ? (size_t)(found - rest->data) : rest->size};
+    *rest = span_after(*rest, first.size + (found != NULL));
+    return first;
+}
+
+bool span_is(span bytes, const char *text)
+{
+    return span_equal(bytes, span_of(text));
+}
+
+const char *text_at(const char *texts, size_t index)
+{
+    while (index-- > 0)
+        texts += strlen(texts) + 1;
+    return texts;
+}
+
+span span_shown(span text)
+{
+    return (span){text.data ? text.data : "", MIN(text.size, SHOWN_BYTES_MAX)};
+}
