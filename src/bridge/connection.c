@@ -287,6 +287,21 @@ static void handle_broken(struct hub *hub, struct channel *channel, uint8_t reas
     lose(bridge_of(channel), is_theirs && !reason, why);
 }
 
+/* MQTT 3.1.1 cannot tell the upstream the limit. Hanging up would only bring the message again, as
+ * the first thing on each connection, and so stop the uplink too. */
+static bool pass_over(struct hub *hub, struct channel *channel, size_t size)
+{
+    struct bridge *bridge = bridge_of(channel);
+    if (!bridge_is_connected(bridge))
+        return false;
+    hub->loop.counters[COUNTER_REFUSED_FULL]++;
+    log_warning(&hub->loop,
+                "bridge %s passes over a message of %zu bytes, and does not acknowledge it; raise "
+                "max_packet_size",
+                bridge->config->name, size);
+    return true;
+}
+
 static void handle_closed(struct hub *hub, struct channel *channel)
 {
     (void)hub;
@@ -296,7 +311,7 @@ static void handle_closed(struct hub *hub, struct channel *channel)
 void connection_dialed(void *context, const weir_fault *failure)
 {
     static const struct channel_owner owner = {handle_packet, handle_drained, handle_broken,
-                                               handle_closed, NULL};
+                                               handle_closed, NULL,           pass_over};
     struct bridge *bridge = context;
     struct hub *hub = bridge->hub;
     if (failure) {

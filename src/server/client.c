@@ -189,7 +189,7 @@ static void check_silence(struct loop *loop, struct timer *timer)
 struct link *client_admit(void *context, const struct config_listener *listener)
 {
     static const struct channel_owner owner = {handle_packet, handle_drained, handle_broken,
-                                               handle_closed, login_weigh};
+                                               handle_closed, login_weigh,    NULL};
     struct server *server = context;
     struct hub *hub = &server->router.hub;
     struct heap *heap = hub->loop.heap;

@@ -25,6 +25,8 @@ struct channel_owner {
     void (*closed)(struct hub *, struct channel *);
     /* After each read of a channel that `is_stranger`: it may hold more memory now. */
     void (*weigh)(struct hub *, struct channel *);
+    /* A PUBLISH is over the limit: whether to read past it, unanswered. NULL for never. */
+    bool (*passes_over)(struct hub *, struct channel *, size_t size);
 };
 
 enum channel_pause {
@@ -47,7 +49,8 @@ struct channel {
     uint32_t queued_bytes;
     uint32_t max_input_bytes;
     uint32_t max_output_bytes;
-    uint16_t window; /* how many messages may be unacknowledged; 0 until it is logged in */
+    uint32_t unwanted_bytes; /* that are still to come of a packet that is passed over */
+    uint16_t window;         /* how many messages may be unacknowledged; 0 until it is logged in */
     uint8_t version;
     uint8_t pauses;
     uint8_t failure;     /* a weir_status that `broken` has yet to be told */

@@ -16,8 +16,13 @@ void channel_reject(struct hub *hub, struct channel *channel, const struct frame
     channel->owner->broken(hub, channel, fault->reason, why.text);
 }
 
-COLD static void reject_size(struct hub *hub, struct channel *channel, span bytes, size_t size)
+COLD static void refuse_size(struct hub *hub, struct channel *channel, span bytes, size_t size)
 {
+    if (size > 0 && (uint8_t)bytes.data[0] >> 4 == PACKET_PUBLISH && channel->owner->passes_over &&
+        channel->owner->passes_over(hub, channel, size)) {
+        channel->unwanted_bytes = (uint32_t)(size - MIN(size, bytes.size));
+        return;
+    }
     const char *type = packet_type_name((uint8_t)bytes.data[0] >> 4);
     weir_fault why;
     if (size == 0)
@@ -40,7 +45,7 @@ static span handle_packets(struct hub *hub, struct channel *channel, span bytes)
         size_t size = 0;
         weir_status status = frame_read(bytes, &frame, &size);
         if (status == WEIR_INVALID || size > channel->max_input_bytes)
-            reject_size(hub, channel, bytes, size);
+            refuse_size(hub, channel, bytes, size);
         else if (status == WEIR_AGAIN || size > bytes.size)
             break;
         else
@@ -131,5 +136,7 @@ void channel_read(struct hub *hub, struct channel *channel)
     hub->loop.counters[COUNTER_BYTES_RECEIVED] += moved;
     channel->heard_ms = (uint32_t)hub->loop.now_ms;
     channel->has_stored = false;
-    handle(hub, channel, (span){buffer, saved.size + moved});
+    size_t unwanted_bytes = MIN(channel->unwanted_bytes, moved); /* and then nothing was saved */
+    channel->unwanted_bytes -= (uint32_t)unwanted_bytes;
+    handle(hub, channel, (span){buffer + unwanted_bytes, saved.size + moved - unwanted_bytes});
 }

@@ -47,6 +47,28 @@ class Topics(BridgeCase):
         self.assert_payloads(readings.messages(3), *"123")
         self.assert_payloads(subscriber(gateway, "$queue/commands").messages(3), *"abc")
 
+    def test_an_oversize_command_waits_upstream_and_holds_up_nothing(self):
+        upstream = self.mosquitto()
+        far = subscriber(upstream, "site/#")
+        gateway = self.gateway(upstream.url, {"max_packet_size": "4KB"}, subscribe=["cmd"],
+                               protocol="3.1.1")
+        near = subscriber(gateway, "cmd")
+        sensor = gateway.connect()
+        sensor.publish("site/a", "subscribed", qos=1)
+        far.message()
+        large = "x" * (300 * KB)  # more than one read takes
+        publish_all(upstream.connect(), "cmd", ["a", large, "b"])
+        self.assert_payloads(near.messages(2), *"ab")
+        gateway.wait_for_log(r"passes over a message of 3072\d\d bytes.*max_packet_size")
+        sensor.publish("site/a", "still up", qos=1)
+        self.assertEqual(far.message().payload, b"still up")
+        self.assertNotRegex(gateway.log(), "is down: mqtt")
+
+        commands = {"name": "commands", "topic": "cmd"}
+        gateway.configure({**gateway.config, "max_packet_size": "1MB", "queues": [commands]})
+        gateway.restart()
+        self.assert_payloads(subscriber(gateway, "$queue/commands").messages(1), large)
+
     def bring_down(self, upstream, **keys):
         """Commands land in the bridge's own filter, yet neither they nor readings come back."""
         upstream.connect().publish("site/hello", "first", qos=1, retain=True)
