@@ -32,4 +32,9 @@ void table_remove(struct table *, struct table_node *);
 /* The node after `node`, or the first if that is NULL. Removing nodes does not change the order. */
 struct table_node *table_next(const struct table *, const struct table_node *node);
 
+/* Visits each node. The body may remove the one it is visiting, and no other. */
+#define TABLE_EACH(node, table)                                                                    \
+    for (struct table_node * (node) = table_next(table, NULL), *node##_next = NULL;                \
+         (node) && (node##_next = table_next(table, node), true); (node) = node##_next)
+
 #endif

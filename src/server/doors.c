@@ -108,8 +108,7 @@ void doors_adopt(struct doors *doors, struct server *server)
         if (why)
             client_close(hub, client, WEIR_LOG_WARNING, 0, why);
     }
-    for (struct table_node *node = table_next(&hub->sessions, NULL), *next; node; node = next) {
-        next = table_next(&hub->sessions, node);
+    TABLE_EACH (node, &hub->sessions) {
         struct session *session = OWNER_OF(node, struct session, node);
         if (session->is_claimed && !doors->believes_names) /* so that it does not start to count */
             session->identity.username.size = 0;

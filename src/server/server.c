@@ -9,10 +9,8 @@ void server_init(struct server *server)
 /* Calls `visit` with each client's session. It may end the one that it is given. */
 static void each_session(struct hub *hub, void (*visit)(struct hub *, struct session *))
 {
-    for (struct table_node *node = table_next(&hub->sessions, NULL), *next; node; node = next) {
-        next = table_next(&hub->sessions, node);
+    TABLE_EACH (node, &hub->sessions)
         visit(hub, OWNER_OF(node, struct session, node));
-    }
 }
 
 weir_status server_restore(struct server *server)

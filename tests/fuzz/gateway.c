@@ -12,13 +12,16 @@ enum {
 
 /* As in rig.h, ' is written for " and ` for '. */
 static const char common[] =
-    "'memory': '1MB', 'max_disk': '1MB', 'password_file': 'passwd', 'listeners': ["
-    "{'url': 'mqtt://0.0.0.0:1883', 'anonymous': true},"
+    "'memory': '1MB', 'max_disk': '1MB', 'password_file': 'passwd',"
+    "'console': {'url': 'http://0.0.0.0:1887', 'administrators': 'ana', 'hosts': 'gw'}";
+
+/* For the variants that have no listeners of their own. */
+static const char usual_doors[] =
+    "'listeners': [{'url': 'mqtt://0.0.0.0:1883', 'anonymous': true},"
     "{'url': 'mqtt://0.0.0.0:1884', 'anonymous': true, 'syntax': 'activemq'},"
     "{'url': 'mqtt://0.0.0.0:1885', 'anonymous': true, 'syntax': 'fiorano'},"
     "{'url': 'ws://0.0.0.0:1886', 'anonymous': true, 'origins': 'http://page'}],"
-    "'console': {'url': 'http://0.0.0.0:1887', 'administrators': 'ana', 'hosts': 'gw'},"
-    "'selectors': {'hot': 'payload.t > 30'}";
+    "'selectors': {'hot': 'payload.t > 30'},";
 
 #define QUEUES                                                                                     \
     "'queues': [{'name': 'q', 'topic': 'q/#', 'application_sets': ['a', 'b']},"                    \
@@ -50,6 +53,22 @@ static const char *const variants[] = {
     " 'url': ['ws://far:1883', 'mqtt://far']}]",
     "'bridges': [{'name': 'p', 'topic': 'u/#', 'url': 'mqtt://cloud', 'profile': 'aws-iot',"
     " 'proxy': 'http://far:1883'}]",
+    "'syntax': 'fiorano', 'users': [{'name': 'ana', 'max_outbound_size': 64}], 'acl': ["
+    "{'topic': '*', 'allow': ['publish', 'subscribe']}, {'topic': 'q.*.no.*', 'deny': 'subscribe'},"
+    "{'topic': '{username}.{client_id}.*', 'deny': ['publish', 'subscribe']},"
+    "{'user': 'ana', 'topic': '$SYS.#.{client_id}.*', 'allow': ['publish', 'subscribe']}],"
+    "'topics': {'declare': 'q.1.a', 'allow_deleting_subtopics': true},"
+    "'diverts': [{'name': 'c', 'from': 'c.*', 'to': ['{1}.c.{client_id}', 'c.{1}', 'q']},"
+    "{'name': 'x', 'from': 'x.*.x.*', 'to': '{2}.{topic}', 'transform': [{'set_property':"
+    " {'k': '{topic}{1}'}}, {'set_field': {'t': '{username}'}}, {'keep_fields': 't'}]}]",
+    "'bridges': [{'name': 'u', 'topic': 'u/#', 'url': 'mqtt://far', 'protocol': '3.1.1', 'to':"
+    " 'd/{1}', 'subscribe': 'd/#', 'max_packet_size': 200, 'max_topic_levels': 3, 'client_id': 'g',"
+    " 'ack_timeout': '1s', 'reconnect_max': '200ms', 'reconnect_attempts': 20}]",
+    "'listeners': [{'url': 'mqtt://0.0.0.0:1883'}, {'url': 'ws://0.0.0.0:1886', 'origins': []},"
+    " {'url': 'mqtt://0.0.0.0:1885', 'anonymous': true, 'separator': ':'}],"
+    "'selectors': {'hot': 'k LIKE `%v`'}, 'max_connections': 4, 'queues': [{'name': 'r', 'topic':"
+    " 'q/#'}], 'bridges': [{'name': 'u', 'queue': 'r', 'url': ['mqtt://far:1', 'mqtt://far'],"
+    " 'to': 'e/{topic}', 'encode_topic': true, 'reconnect_max': '200ms'}]",
 };
 
 struct instance *gateway_add(struct rig *rig)
@@ -67,7 +86,9 @@ struct instance *gateway_add(struct rig *rig)
 void gateway_configure(struct instance *gateway, unsigned variant)
 {
     char text[4096];
-    snprintf(text, sizeof text, "{%s, %s}", common, variants[variant % COUNT_OF(variants)]);
+    const char *members = variants[variant % COUNT_OF(variants)];
+    snprintf(text, sizeof text, "{%s, %s %s}", common,
+             strstr(members, "'listeners'") ? "" : usual_doors, members);
     for (char *at = text; *at; at++)
         *at = (char)(*at == '\'' ? '"' : *at == '`' ? '\'' : *at);
     sim_write_file(gateway->node, GATEWAY_CONFIG_PATH, span_of(text));

@@ -16,6 +16,8 @@ from urllib.parse import quote_from_bytes, unquote_to_bytes
 HERE = Path(__file__).resolve().parent
 # Tracing every comparison would take more than half of the time.
 UNGUIDED = f"-fno-sanitize-coverage=trace-cmp -fsanitize-coverage-ignorelist={HERE}/unguided.txt"
+# Counting how often a branch is taken would fill the corpus with long, slow scripts.
+FOR_SCRIPTS = ["-use_counters=0", "-entropic=0", "-len_control=0"]
 CORPUS_BYTES_MAX = 120000
 AS_THEY_ARE = bytes(range(32, 127)).replace(b"%", b"")
 
@@ -65,7 +67,8 @@ def main():
     for target in options.targets or sorted(path.stem for path in HERE.glob("corpus/*.txt")):
         corpus, found = HERE / "corpus" / f"{target}.txt", options.build / "found" / target
         unpack(corpus, found)
-        libfuzzer(options.build, target, f"-max_total_time={options.seconds}", found)
+        libfuzzer(options.build, target, f"-max_total_time={options.seconds}",
+                  *(FOR_SCRIPTS if target in ("store", "traffic") else []), found)
         if options.keep:
             keep(options.build, corpus, found)
 
