@@ -2,10 +2,11 @@
 # a function that few messages need is marked COLD, and only one declared inline is copied.
 
 set(WEIR_HOT_FILES
-    base/arena.c base/chain.c base/cursor.c base/heap.c base/sorted.c base/utf8.c
+    base/arena.c base/chain.c base/cursor.c base/hash.c base/heap.c base/sorted.c base/utf8.c
     json/json.c json/number.c json/path.c mqtt/message.c mqtt/parse.c mqtt/property.c mqtt/write.c
     topic/filter.c topic/level.c topic/syntax.c topic/template.c topic/tree.c
     selector/evaluate.c selector/subject.c selector/value.c access/acl.c store/message_record.c
+    store/record.c
     session/acknowledge.c session/channel.c session/channel_input.c session/delivery.c
     session/outbox.c route/divert.c route/inbound.c route/plan.c route/router.c server/publish.c)
 
@@ -21,7 +22,8 @@ if(CMAKE_C_COMPILER_ID STREQUAL GNU)
     list(APPEND WEIR_COLD_OPTIONS ${lean} -fno-ipa-sra -fno-tree-dominator-opts
          -fno-tree-loop-optimize --param=uninlined-function-insns=0)
     list(APPEND WEIR_HOT_OPTIONS ${lean} -fno-align-functions -fno-align-jumps -fno-align-loops
-         -fno-inline-functions -fno-reorder-blocks-and-partition -fno-tree-ch -fno-tree-vectorize)
+         -fno-inline-functions -fno-reorder-blocks-and-partition -fno-tree-ch -fno-tree-vectorize
+         --param=max-grow-copy-bb-insns=1)
     # A helper that only COLD functions use is cold too, and must not stand in for its hot twins.
     list(APPEND WEIR_HOT_OPTIONS -fno-ipa-icf)
     # With the whole program in view, a caller saves only the registers that its callee uses.

@@ -309,7 +309,8 @@ static void search_rules(struct search *search, struct acl *acl, const struct id
 static struct acl_verdict verdict_of(struct acl *acl, const struct rule *allow,
                                      const struct rule *deny)
 {
-    arena_reset(&acl->scratch);
+    if (acl->scratch.used_bytes > 0)
+        arena_reset(&acl->scratch);
     const struct rule *decider = deny ? deny : allow;
     return (struct acl_verdict){allow && !deny,
                                 decider ? (int)(decider - acl->rules) : ACL_NO_RULE};

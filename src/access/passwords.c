@@ -236,6 +236,18 @@ void passwords_destroy(struct passwords *passwords)
 
 /* Checking ------------------------------------------------------------------------------------ */
 
+bool passwords_digest(span secret, span salt, uint8_t digest[PASSWORD_DIGEST_BYTES])
+{
+    wc_Sha512 state;
+    bool is_hashed = wc_InitSha512(&state) == 0 &&
+                     wc_Sha512Update(&state, (const byte *)secret.data, (word32)secret.size) == 0 &&
+                     wc_Sha512Update(&state, (const byte *)salt.data, (word32)salt.size) == 0 &&
+                     wc_Sha512Final(&state, digest) == 0;
+    wc_Sha512Free(&state);
+    wipe(&state, sizeof state);
+    return is_hashed;
+}
+
 static bool hash_password(const struct password_check *check, byte *digest)
 {
     const struct account *account = check->account;
@@ -243,14 +255,8 @@ static bool hash_password(const struct password_check *check, byte *digest)
         return wc_PBKDF2(digest, check->password, (int)check->password_bytes, account->salt,
                          (int)account->salt_bytes, account->iterations, WC_SHA512_DIGEST_SIZE,
                          WC_SHA512) == 0;
-    wc_Sha512 state;
-    bool is_hashed = wc_InitSha512(&state) == 0 &&
-                     wc_Sha512Update(&state, check->password, check->password_bytes) == 0 &&
-                     wc_Sha512Update(&state, account->salt, account->salt_bytes) == 0 &&
-                     wc_Sha512Final(&state, digest) == 0;
-    wc_Sha512Free(&state);
-    wipe(&state, sizeof state);
-    return is_hashed;
+    return passwords_digest((span){(const char *)check->password, check->password_bytes},
+                            (span){(const char *)account->salt, account->salt_bytes}, digest);
 }
 
 static void run_check(weir_job *job)

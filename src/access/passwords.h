@@ -5,6 +5,10 @@
 
 #include "base/loop.h"
 
+enum {
+    PASSWORD_DIGEST_BYTES = 64
+};
+
 struct passwords;
 struct password_check;
 
@@ -24,5 +28,8 @@ struct password_check *passwords_check(struct passwords *, span username, span p
                                        password_verdict *, void *context);
 /* The verdict will not be given. */
 void password_check_cancel(struct password_check *);
+
+/* One quick SHA-512 of both. */
+bool passwords_digest(span secret, span salt, uint8_t digest[PASSWORD_DIGEST_BYTES]);
 
 #endif

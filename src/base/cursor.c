@@ -2,15 +2,7 @@
 
 uint64_t read_varint(struct reader *reader)
 {
-    uint64_t value = 0;
-    for (unsigned shift = 0; shift < 64; shift += 7) {
-        uint8_t byte = read_u8(reader);
-        value |= (uint64_t)(byte & 0x7F) << shift;
-        if (byte < 0x80)
-            return value;
-    }
-    reader->failed = true;
-    return 0;
+    return read_varint_inline(reader);
 }
 
 span read_counted(struct reader *reader)
@@ -22,12 +14,6 @@ void write_counted(struct writer *writer, span bytes)
 {
     write_varint(writer, bytes.size);
     write_bytes(writer, bytes);
-}
-
-uint32_t read_u32(struct reader *reader)
-{
-    uint32_t high = read_u16(reader);
-    return high << 16 | read_u16(reader);
 }
 
 uint64_t read_u64(struct reader *reader)

@@ -8,6 +8,10 @@
 
 #include "base/span.h"
 
+enum {
+    VARINT_BYTES_MAX = 10
+};
+
 /* Once a read has run past the end, `failed` stays set and reads give zeros, so a run of reads
  * needs one check. */
 struct reader {
@@ -55,11 +59,33 @@ static inline uint16_t read_u16(struct reader *reader)
     return (uint16_t)(bytes.size ? (uint8_t)bytes.data[0] << 8 | (uint8_t)bytes.data[1] : 0);
 }
 
-uint32_t read_u32(struct reader *reader);
+static inline uint32_t read_u32(struct reader *reader)
+{
+    uint32_t high = read_u16(reader);
+    return high << 16 | read_u16(reader);
+}
 
 uint64_t read_u64(struct reader *reader);
 
 uint64_t read_varint(struct reader *reader);
+
+/* The same with no call, for the loops that read little else. */
+static inline uint64_t read_varint_inline(struct reader *reader)
+{
+    uint64_t value = 0;
+    for (size_t size = 0; size < MIN(reader->left, VARINT_BYTES_MAX);) {
+        uint8_t byte = (uint8_t)reader->at[size];
+        value |= (uint64_t)(byte & 0x7F) << 7 * size++;
+        if (byte < 0x80) {
+            reader->at += size;
+            reader->left -= size;
+            return value;
+        }
+    }
+    reader->failed = true;
+    reader->left = 0;
+    return 0;
+}
 
 /* Bytes after a two-byte size. */
 static inline span read_sized(struct reader *reader)

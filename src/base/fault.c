@@ -14,6 +14,11 @@ weir_status fault_set(weir_fault *fault, weir_status status, const char *format,
     return status;
 }
 
+weir_status fault_name(weir_fault *fault, weir_status status)
+{
+    return fault_set(fault, status, "%s", weir_status_text(status));
+}
+
 const char *weir_status_text(weir_status status)
 {
     static const char *const texts[] = {

@@ -8,4 +8,7 @@
 COLD weir_status fault_set(weir_fault *, weir_status status, const char *format, ...)
     PRINTF_LIKE(3);
 
+/* The same, where the words for the status say enough. */
+COLD weir_status fault_name(weir_fault *, weir_status);
+
 #endif

@@ -43,6 +43,7 @@ struct bridge {
     struct session *session;
     enum bridge_stage stage;
     bool is_stopping;
+
     struct timer timer; /* the next attempt; or, while connected, the next look at the link */
     size_t url;
     uint8_t version;
@@ -57,10 +58,10 @@ struct bridge {
     uint64_t keepalive_ms;
     uint64_t pinged_ms;
 
-    uint32_t watched;    /* the oldest slot's serial and state, when last looked at */
-    uint64_t watched_ms; /* since when */
     uint64_t acked_ms;
-    bool is_sending; /* since the last look */
+    uint64_t watched_ms; /* since when `watched` has been the same */
+    uint32_t watched;    /* the oldest slot's serial and state, when last looked at */
+    bool is_sending;     /* since the last look */
     bool has_sent_large;
     unsigned patience; /* doubles the timeouts, for a link too slow for a large message */
 
@@ -75,8 +76,8 @@ struct bridge {
     /* Stored. */
     struct entry entry;
     uint64_t id;
-    bool has_stored_id;    /* a client identifier that the configuration still agrees with */
     uint64_t upstream;     /* a hash of the URL whose session this one matches; 0 for none */
+    bool has_stored_id;    /* a client identifier that the configuration still agrees with */
     bool upstreams_differ; /* its URLs are known not to share sessions */
 
     struct timer pace;

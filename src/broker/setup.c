@@ -156,7 +156,7 @@ weir_status weir_reload(weir_broker *broker, weir_fault *fault)
         replace(broker, setup);
     } else {
         if (!fault->text[0])
-            fault_set(fault, status, "%s", weir_status_text(status));
+            fault_name(fault, status);
         declared_settle(&broker->server.router.declared, false);
         setup_release(broker, setup);
         log_error(&hub->loop, "the reload is refused, and nothing has changed: %s", fault->text);

@@ -10,7 +10,6 @@ enum {
     BODY_BYTES_MAX = 16 * 1024,
     REPLY_HEAD_BYTES = 640,
     PROOFS_MAX = 8,
-    PROOF_BYTES = 32,
 };
 
 struct console {
@@ -22,7 +21,7 @@ struct console {
     struct list visits; /* the longest unanswered first */
     size_t visit_count;
     /* Digests of credentials that were right, so that a page that polls costs one slow hash. */
-    uint8_t proofs[PROOFS_MAX][PROOF_BYTES];
+    uint8_t proofs[PROOFS_MAX][PASSWORD_DIGEST_BYTES];
 };
 
 /* One connection, which carries one request at a time. */
@@ -46,7 +45,7 @@ struct visit {
     size_t read_bytes;
     struct password_check *check;
     bool names_administrator;
-    uint8_t proof[PROOF_BYTES];
+    uint8_t proof[PASSWORD_DIGEST_BYTES];
     struct admin_call call;
 
     span unsent[2]; /* the reply's head and its body, which `call.text` may continue */

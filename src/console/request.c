@@ -3,7 +3,6 @@
 #include <wolfssl/options.h>
 
 #include <wolfssl/wolfcrypt/coding.h>
-#include <wolfssl/wolfcrypt/sha512.h>
 
 #include "console/private.h"
 
@@ -87,17 +86,7 @@ static uint8_t *place_of_proof(const struct visit *visit)
 static bool make_proof(struct visit *visit, span credentials)
 {
     const uint64_t *salt = &visit->console->hub->loop.hash_seed;
-    byte digest[WC_SHA512_DIGEST_SIZE];
-    wc_Sha512 state;
-    bool is_made =
-        wc_InitSha512(&state) == 0 &&
-        wc_Sha512Update(&state, (const byte *)salt, sizeof *salt) == 0 &&
-        wc_Sha512Update(&state, (const byte *)credentials.data, (word32)credentials.size) == 0 &&
-        wc_Sha512Final(&state, digest) == 0;
-    wc_Sha512Free(&state);
-    if (is_made)
-        memcpy(visit->proof, digest, sizeof visit->proof);
-    return is_made;
+    return passwords_digest(credentials, (span){(const char *)salt, sizeof *salt}, visit->proof);
 }
 
 static void take_verdict(void *context, bool is_right)

@@ -13,11 +13,16 @@ static inline char peek(const char *at, const char *end)
     return (char)(at < end ? *at : 0);
 }
 
-static inline const char *skip_space(const char *at, const char *end)
+static const char *skip_some_space(const char *at, const char *end)
 {
     while (at < end && json_is_space(*at))
         at++;
     return at;
+}
+
+static inline const char *skip_space(const char *at, const char *end)
+{
+    return at < end && (uint8_t)*at > ' ' ? at : skip_some_space(at, end);
 }
 
 /* Sets the top bit of the first byte that is a quote, a backslash, a control character or not

@@ -91,7 +91,7 @@ COLD static bool is_forged(const struct hub *hub, const struct message *message)
            retained_is_own(hub, message->topic);
 }
 
-static uint8_t refuse(weir_fault *why, uint8_t reason, const char *words)
+COLD static uint8_t refuse(weir_fault *why, uint8_t reason, const char *words)
 {
     fault_set(why, WEIR_DENIED, "%s", words);
     return reason;

@@ -76,9 +76,9 @@ struct value subject_load(struct selector_subject *subject, const struct instruc
     case SOURCE_LEVEL:
         return find_level(message->topic, operand);
     case SOURCE_CLIENT_ID:
-        return null_if_empty(message->client_id);
     case SOURCE_USERNAME:
-        return null_if_empty(message->username);
+        return null_if_empty(instruction->source == SOURCE_USERNAME ? message->username
+                                                                    : message->client_id);
     case SOURCE_CONTENT_TYPE:
         if (!properties_find(message->properties, PROPERTY_CONTENT_TYPE, &property))
             return null;

@@ -70,6 +70,22 @@ COLD static void finish_close(struct hub *hub, struct channel *channel)
     channel->owner->closed(hub, channel);
 }
 
+COLD static void report_failure(struct hub *hub, struct channel *channel)
+{
+    weir_fault fault;
+    const char *why = fault.text;
+    if (channel->failure == WEIR_NO_SPACE)
+        why = "the store can keep nothing more for it";
+    else if (channel->is_too_narrow)
+        why = "its maximum packet size is too small for an answer that is due";
+    else if (channel->is_hanging_up)
+        why = "Weir refused a publish, and closing is the only way to say so";
+    else
+        link_explain(&channel->link, channel->failure, &fault);
+    bool is_ours = channel->failure == WEIR_NO_MEMORY || channel->failure == WEIR_NO_SPACE;
+    channel->owner->broken(hub, channel, is_ours ? REASON_QUOTA_EXCEEDED : 0, why);
+}
+
 static void run_task(struct loop *loop, struct task *task)
 {
     struct hub *hub = hub_of(loop);
@@ -81,15 +97,7 @@ static void run_task(struct loop *loop, struct task *task)
     } else if (channel->failure) {
         if (channel->is_hanging_up && channel->held.last && store_failures(hub->store) == 0)
             return;
-        weir_fault fault = {"Weir refused a publish, and closing is the only way to say so"};
-        if (channel->failure == WEIR_NO_SPACE)
-            fault = (weir_fault){"the store can keep nothing more for it"};
-        else if (channel->is_too_narrow)
-            fault = (weir_fault){"its maximum packet size is too small for an answer that is due"};
-        else if (!channel->is_hanging_up)
-            link_explain(&channel->link, channel->failure, &fault);
-        bool is_ours = channel->failure == WEIR_NO_MEMORY || channel->failure == WEIR_NO_SPACE;
-        channel->owner->broken(hub, channel, is_ours ? REASON_QUOTA_EXCEEDED : 0, fault.text);
+        report_failure(hub, channel);
     } else if (channel->is_resuming) {
         channel->is_resuming = false;
         loop_defer(loop, task);
@@ -167,7 +175,7 @@ static void wait_for_store(struct hub *hub, struct channel *channel)
         list_append(&hub->waiting, &channel->waiting);
 }
 
-void channel_pause(struct hub *hub, struct channel *channel, enum channel_pause pause)
+COLD void channel_pause(struct hub *hub, struct channel *channel, enum channel_pause pause)
 {
     channel->pauses |= (uint8_t)pause;
     if (pause & (PAUSE_STORE | PAUSE_COMMIT))

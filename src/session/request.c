@@ -73,7 +73,7 @@ uint8_t request_parse(struct hub *hub, struct request *request, struct arena *ar
     }
     char *filter = arena_alloc(arena, rest.size);
     if (!filter) {
-        fault_set(fault, WEIR_NO_MEMORY, "%s", weir_status_text(WEIR_NO_MEMORY));
+        fault_name(fault, WEIR_NO_MEMORY);
         return REASON_QUOTA_EXCEEDED;
     }
     request->filter.data = filter;

@@ -70,14 +70,10 @@ static void skip_to(struct backlog *backlog, struct cursor *cursor, uint64_t ord
 }
 
 /* Whether the message is the backlog's, and not one that the cursor has passed. */
-static bool is_ahead(const struct backlog *backlog, const struct cursor *cursor,
-                     struct message_record *message, struct stored_target *target)
+static bool is_ahead(const struct backlog *backlog, const struct cursor *cursor, span body,
+                     struct stored_target *target)
 {
-    while (target_read(&message->targets, target)) {
-        if (target->id == backlog->id)
-            return target->ordinal >= cursor->ordinal;
-    }
-    return false;
+    return target_find(body, backlog->id, target) && target->ordinal >= cursor->ordinal;
 }
 
 /* Passes over other backlogs' records without checking them. That is safe when it lands on an
@@ -100,11 +96,9 @@ static void leap(struct backlog *backlog, struct segment *segment, struct cursor
                 break;
             continue;
         }
-        struct message_record message =
-            message_record_of((span){bytes.data + RECORD_HEADER_BYTES, body_bytes});
+        span body = {bytes.data + RECORD_HEADER_BYTES, body_bytes};
         struct stored_target target;
-        if (record_claims_type(bytes, RECORD_MESSAGE) &&
-            is_ahead(backlog, cursor, &message, &target)) {
+        if (record_claims_type(bytes, RECORD_MESSAGE) && is_ahead(backlog, cursor, body, &target)) {
             struct record record;
             if (target.ordinal == cursor->ordinal &&
                 segment_read_at(backlog->store, segment, at, &record) == WEIR_OK)
@@ -149,7 +143,7 @@ static weir_status scan(struct backlog *backlog, struct cursor *cursor, size_t *
         spend(steps, 1 + record.body.size / STEP_BYTES);
         struct message_record message = message_record_of(record.body);
         struct stored_target target;
-        if (record.type != RECORD_MESSAGE || !is_ahead(backlog, cursor, &message, &target) ||
+        if (record.type != RECORD_MESSAGE || !is_ahead(backlog, cursor, record.body, &target) ||
             !message_record_decode(&message, stored)) {
             if (!cursor->has_leapt)
                 leap(backlog, segment, cursor, steps);

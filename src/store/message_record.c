@@ -50,14 +50,28 @@ bool message_decode(struct reader *reader, struct message *message)
            level_count_is_allowed(message->topic, '/');
 }
 
-bool target_read(struct reader *reader, struct stored_target *target)
+static inline bool take_target(struct reader *reader, struct stored_target *target)
 {
-    if (reader->left == 0)
-        return false;
-    target->id = read_varint(reader);
-    target->ordinal = read_varint(reader);
-    target->note = read_counted(reader);
+    target->id = read_varint_inline(reader);
+    target->ordinal = read_varint_inline(reader);
+    target->note = read_bytes(reader, read_varint_inline(reader));
     return !reader->failed;
+}
+
+bool target_find(span body, uint64_t id, struct stored_target *target)
+{
+    struct reader record = reader_of(body);
+    struct reader targets = reader_of(read_bytes(&record, read_varint_inline(&record)));
+    while (targets.left > 0 && take_target(&targets, target)) {
+        if (target->id == id)
+            return true;
+    }
+    return false;
+}
+
+COLD bool target_read(struct reader *reader, struct stored_target *target)
+{
+    return reader->left > 0 && take_target(reader, target);
 }
 
 void target_write(struct writer *writer, const struct stored_target *target)

@@ -285,6 +285,8 @@ struct stored_target {
     span note;
 };
 struct message_record message_record_of(span body);
+/* In the body of a message's record. */
+bool target_find(span body, uint64_t id, struct stored_target *);
 bool target_read(struct reader *, struct stored_target *);
 void target_write(struct writer *, const struct stored_target *);
 bool message_record_decode(const struct message_record *, struct stored *);

@@ -151,7 +151,7 @@ COLD static weir_status compile(struct arena *arena, span text, struct syntax sy
     char *room = arena_alloc(arena, (is_topic ? 3 : 1) * text.size);
     struct template *template = arena_alloc(arena, sizeof *template + count * sizeof(struct piece));
     if (!room || !template)
-        return fault_set(fault, WEIR_NO_MEMORY, "%s", weir_status_text(WEIR_NO_MEMORY));
+        return fault_name(fault, WEIR_NO_MEMORY);
     *template = (struct template){.syntax = syntax, .is_topic = is_topic, .count = count};
     *result = template;
     span rest = {room, text.size};
@@ -195,7 +195,7 @@ COLD static void write_escape(struct writer *writer, char byte)
 }
 
 /* Encoded, not replaced, so that no client can take another's topic by its choice of name. */
-static void write_as_level(struct writer *writer, const struct syntax *syntax, span name)
+COLD static void write_as_level(struct writer *writer, const struct syntax *syntax, span name)
 {
     bool is_text = utf8_is_text(name);
     for (size_t i = 0; i < name.size; i++) {

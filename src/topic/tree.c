@@ -186,7 +186,7 @@ void *tree_value(const struct tree_node *node)
     return node->value;
 }
 
-void tree_set_value(struct tree *tree, struct tree_node *node, void *value)
+COLD void tree_set_value(struct tree *tree, struct tree_node *node, void *value)
 {
     node->value = value;
     prune(tree, node);
@@ -361,7 +361,7 @@ static void rest_on(struct tree *tree, struct tree_walk *walk, struct tree_node 
     walk->is_finished = !node;
 }
 
-COLD struct tree_node *tree_walk_next(struct tree *tree, struct tree_walk *walk, size_t *steps)
+struct tree_node *tree_walk_next(struct tree *tree, struct tree_walk *walk, size_t *steps)
 {
     if (walk->is_finished)
         return NULL;

@@ -55,7 +55,7 @@ static weir_status start_step(struct step *step, struct loop *loop, const struct
     uint64_t limit_bytes = config->memory_bytes / HISTORY_SHARE / MAX(config->remembering_steps, 1);
     if (history_init(&step->history, loop, (size_t)limit_bytes))
         return WEIR_OK;
-    return fault_set(fault, WEIR_NO_MEMORY, "out of memory");
+    return fault_name(fault, WEIR_NO_MEMORY);
 }
 
 weir_status transform_create(struct loop *loop, const struct config *config,
