@@ -14,6 +14,7 @@ target_link_libraries(weir_fuzz PUBLIC weir_sim_rig weir_import)
 
 set(objects $<TARGET_OBJECTS:weir_real_heap>)
 weir_test(allocations SOURCES test_allocations.c ${objects} USES weir_fuzz)
+weir_test(forged SOURCES test_forged.c ${objects} USES weir_fuzz)
 
 add_library(weir_libfuzzer OBJECT libfuzzer.c)
 target_link_libraries(weir_libfuzzer PRIVATE weir_fuzz)

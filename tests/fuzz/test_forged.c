@@ -1,0 +1,66 @@
+/* A record whose checksum is right, but which no run of Weir could have written, is damage. */
+#include "forge.h"
+#include "gateway.h"
+#include "store/backlog.h"
+#include "support/suite.h"
+#include "topic/syntax.h"
+
+/* Whether a broker that finds this record at the end of its store calls it damage. It must start
+ * either way. */
+static bool is_damage(enum record_type type, span body)
+{
+    struct rig *rig = rig_create(1);
+    struct instance *gateway = gateway_add(rig);
+    REQUIRE(gateway_start(gateway));
+    gateway_stop(gateway);
+
+    char order[KIB] = {'a', (char)type};
+    forge(gateway->node, (span){order, (size_t)(span_copy(order + 4, body) - order)});
+    REQUIRE(gateway_start(gateway));
+    bool is_reported = strstr(sim_log(gateway->node), "is damaged from byte") != NULL;
+    gateway_stop(gateway);
+    rig_destroy(rig);
+    return is_reported;
+}
+
+static void a_session_has_an_even_id(void)
+{
+    CU_ASSERT(!is_damage(RECORD_SESSION, SPAN("\2\x7F\0\1c\0")));
+    CU_ASSERT(is_damage(RECORD_SESSION, SPAN("\3\x7F\0\1c\0")));
+    CU_ASSERT(is_damage(RECORD_SESSION, SPAN("\0\x7F\0\1c\0")));
+}
+
+static void a_subscription_is_one_that_a_client_could_make(void)
+{
+    CU_ASSERT(!is_damage(RECORD_SUBSCRIPTION, SPAN("\2\0/+#\1t\2\xFF\xFF\xFF\x7F")));
+    CU_ASSERT(is_damage(RECORD_SUBSCRIPTION, SPAN("\2\0/+#\1t\2\x80\x80\x80\x80\1")));
+    CU_ASSERT(is_damage(RECORD_SUBSCRIPTION, SPAN("\2\0/+#\1t\3\0")));
+    CU_ASSERT(is_damage(RECORD_SUBSCRIPTION, SPAN("\2\0/+#\1\xFF\2\0")));
+    CU_ASSERT(is_damage(RECORD_SUBSCRIPTION, SPAN("\3\0/+#\1t\2\0")));
+}
+
+static void a_declared_topic_is_a_name(void)
+{
+    CU_ASSERT(!is_damage(RECORD_TOPIC, SPAN("\1t/u")));
+    CU_ASSERT(is_damage(RECORD_TOPIC, SPAN("\1t/+")));
+    CU_ASSERT(is_damage(RECORD_TOPIC, SPAN("\1")));
+}
+
+static bool is_too_deep(size_t levels)
+{
+    char topic[TOPIC_LEVELS_MAX];
+    char body[2 * TOPIC_LEVELS_MAX];
+    struct writer writer = {body, 0};
+    memset(topic, '/', sizeof topic);
+    message_encode(&writer, &(struct message){.topic = {topic, levels - 1}, .payload = SPAN("p")});
+    return is_damage(RECORD_RETAINED, (span){body, writer.size});
+}
+
+static void a_retained_topic_is_within_the_limit(void)
+{
+    CU_ASSERT(!is_too_deep(TOPIC_LEVELS_MAX));
+    CU_ASSERT(is_too_deep(TOPIC_LEVELS_MAX + 1));
+}
+
+SUITE(TEST(a_session_has_an_even_id), TEST(a_subscription_is_one_that_a_client_could_make),
+      TEST(a_declared_topic_is_a_name), TEST(a_retained_topic_is_within_the_limit))
