@@ -261,7 +261,8 @@ static void weigh(struct search *search, const struct rule *rule)
         search->deny = rule;
     if (search->is_name && (rule->given->allow & search->action) &&
         (!search->allow || rule < search->allow)) {
-        span filter = allowed_filter(search->acl, rule, search->identity);
+        span filter =
+            is_certain ? rule->pattern : allowed_filter(search->acl, rule, search->identity);
         if (is_certain || (filter.data && filter_matches(filter, search->subject, NULL)))
             search->allow = rule;
     }

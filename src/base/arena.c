@@ -14,26 +14,37 @@ struct arena_block {
     alignas(max_align_t) char bytes[];
 };
 
+static void *take(struct arena *arena, size_t size, size_t taken)
+{
+    char *given = arena->newest->bytes + arena->used_bytes;
+    arena->used_bytes += taken;
+    ASAN_UNPOISON_MEMORY_REGION(given, size);
+    return given;
+}
+
+/* Not inline, so that the usual case saves no register. */
+__attribute__((noinline)) static void *take_from_new_block(struct arena *arena, size_t size,
+                                                           size_t taken)
+{
+    size_t size_bytes = MAX(taken, BLOCK_BYTES);
+    struct arena_block *block = heap_alloc(arena->heap, arena->use, sizeof *block + size_bytes);
+    if (!block)
+        return NULL;
+    block->older = arena->newest;
+    block->size_bytes = size_bytes;
+    arena->newest = block;
+    arena->used_bytes = 0;
+    ASAN_POISON_MEMORY_REGION(block->bytes, size_bytes);
+    return take(arena, size, taken);
+}
+
 void *arena_alloc(struct arena *arena, size_t size)
 {
     if (size > SIZE_MAX / 2)
         return NULL;
     size_t taken = (size + alignof(max_align_t) - 1) & ~(alignof(max_align_t) - 1);
-    if (!arena->newest || arena->newest->size_bytes - arena->used_bytes < taken) {
-        size_t size_bytes = MAX(taken, BLOCK_BYTES);
-        struct arena_block *block = heap_alloc(arena->heap, arena->use, sizeof *block + size_bytes);
-        if (!block)
-            return NULL;
-        block->older = arena->newest;
-        block->size_bytes = size_bytes;
-        arena->newest = block;
-        arena->used_bytes = 0;
-        ASAN_POISON_MEMORY_REGION(block->bytes, size_bytes);
-    }
-    char *given = arena->newest->bytes + arena->used_bytes;
-    arena->used_bytes += taken;
-    ASAN_UNPOISON_MEMORY_REGION(given, size);
-    return given;
+    bool fits = arena->newest && arena->newest->size_bytes - arena->used_bytes >= taken;
+    return fits ? take(arena, size, taken) : take_from_new_block(arena, size, taken);
 }
 
 COLD char *arena_copy(struct arena *arena, span text)

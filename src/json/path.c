@@ -166,7 +166,7 @@ span json_find(const struct json_document *document, span path)
     if (!json_path_next(&path, &step))
         return document->root;
     span value = child_of_root(document, &step);
-    while (json_path_next(&path, &step))
+    while (path.size && json_path_next(&path, &step))
         value = json_child(value, &step);
     return value;
 }

@@ -9,7 +9,8 @@ static bool rewrite(struct message *message, const span *removed, span name, con
     struct writer writer = {arena_alloc(arena, message->properties.size + added_bytes), 0};
     if (!writer.buffer)
         return false;
-    properties_write_without(&writer, message->properties, 0, removed);
+    if (message->properties.size > 0)
+        properties_write_without(&writer, message->properties, 0, removed);
     if (value)
         property_write_user(&writer, name, *value);
     message->properties = (span){writer.buffer, writer.size};

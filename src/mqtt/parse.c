@@ -73,6 +73,10 @@ static bool parse_properties(struct parser *parser, unsigned packet_type,
     *properties = (struct properties){0};
     if (parser->version < MQTT_5)
         return true;
+    if (parser->reader.left > 0 && *parser->reader.at == 0) { /* as most messages have none */
+        properties->bytes = span_after(read_bytes(&parser->reader, 1), 1);
+        return true;
+    }
     properties->bytes = read_counted(&parser->reader);
     if (properties->bytes.size == 0)
         return was_whole(parser, "list of properties");

@@ -133,6 +133,8 @@ bool plan_diverts(struct plan *plan)
         fire(plan, plan->origin->divert);
         return true;
     }
+    if (plan->router->matches.count == 0)
+        return false;
     if (fire_all(plan, true))
         return true;
     fire_all(plan, false);

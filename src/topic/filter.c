@@ -33,25 +33,38 @@ static bool takes(span wanted, span rest, span level, bool plus_fits_any)
     return kind != LEVEL_ALL;
 }
 
+/* The place after the literal levels that both begin with. Most filters are mostly that. */
+static size_t skip_common(span filter, span subject)
+{
+    size_t place = 0;
+    for (size_t at = 0;
+         at < MIN(filter.size, subject.size) && filter.data[at] == subject.data[at] &&
+         level_kind(span_after(filter, at)) == LEVEL_LITERAL;
+         at++)
+        place = filter.data[at] == '/' ? at + 1 : place;
+    return place;
+}
+
 /* On a mismatch only the latest TOPIC_SOME_LEVELS takes a further level: whatever an earlier one
  * could take, this one can. So the cost is at most the product of the two depths. */
 static bool match(span filter, span subject, bool plus_fits_any, struct captures *captures)
 {
-    struct progress at = {0};
+    size_t common = skip_common(filter, subject);
+    struct progress at = {common, common, 0};
     struct progress retry = {0}; /* just after that wildcard */
     size_t retry_start = 0;
     while (at.filter <= filter.size || at.subject <= subject.size) {
         size_t start = at.subject;
         bool has_level = start <= subject.size;
         if (at.filter <= filter.size) {
-            span wanted = level_next(filter, &at.filter);
-            enum level_kind kind = level_kind(wanted);
+            enum level_kind kind = level_kind(span_after(filter, at.filter));
             if (kind == LEVEL_ALL) {
                 capture(captures, at.wildcards, has_level ? span_after(subject, start) : (span){0});
                 return true;
             }
             if (!has_level)
                 return false;
+            span wanted = level_next(filter, &at.filter);
             span level = level_next(subject, &at.subject);
             if (takes(wanted, span_after(filter, at.filter - 1), level, plus_fits_any)) {
                 if (kind != LEVEL_LITERAL)

@@ -20,33 +20,32 @@ static char swapped(char separator, char byte)
     return (char)(byte == separator ? '/' : byte == '/' ? separator : byte);
 }
 
-/* 1 in each byte of the word that is this one, and 0 in the others. */
-static inline uint64_t ones_at(uint64_t word, char byte)
-{
-    word ^= WORD_OF(byte);
-    return ~(((word & WORD_OF(0x7F)) + WORD_OF(0x7F)) | word) >> 7 & WORD_OF(1);
-}
+/* Eight bytes, on which the compiler works at once if the processor can. */
+typedef char eight_bytes __attribute__((vector_size(8)));
 
-static inline uint64_t swapped_word(char separator, const char *from)
+static inline eight_bytes swapped_eight(char separator, const char *from)
 {
-    uint64_t word;
-    memcpy(&word, from, sizeof word);
-    return word ^ (ones_at(word, separator) | ones_at(word, '/')) * (uint8_t)(separator ^ '/');
+    eight_bytes bytes;
+    memcpy(&bytes, from, sizeof bytes);
+    eight_bytes are_swapped = (eight_bytes)((bytes == separator) | (bytes == '/'));
+    return bytes ^ (are_swapped & (char)(separator ^ '/'));
 }
 
 void syntax_swap(const struct syntax *syntax, span from, char *to)
 {
     const char separator = syntax->separator;
-    if (from.size < sizeof(uint64_t)) {
+    if (from.size < sizeof(eight_bytes)) {
         for (size_t at = 0; at < from.size; at++)
             to[at] = swapped(separator, from.data[at]);
         return;
     }
-    /* The last word may overlap the one before, so it is read before that is written. */
-    size_t last_at = from.size - sizeof(uint64_t);
-    uint64_t last = swapped_word(separator, from.data + last_at);
-    for (size_t at = 0; at < last_at; at += sizeof last)
-        memcpy(to + at, &(uint64_t){swapped_word(separator, from.data + at)}, sizeof last);
+    /* The last eight may overlap those before, so they are read before those are written. */
+    size_t last_at = from.size - sizeof(eight_bytes);
+    eight_bytes last = swapped_eight(separator, from.data + last_at);
+    for (size_t at = 0; at < last_at; at += sizeof last) {
+        eight_bytes bytes = swapped_eight(separator, from.data + at);
+        memcpy(to + at, &bytes, sizeof bytes);
+    }
     memcpy(to + last_at, &last, sizeof last);
 }
 
