@@ -107,6 +107,14 @@ static void lose(struct bridge *bridge, bool is_answering, const char *why)
 
 /* Watching it --------------------------------------------------------------------------------- */
 
+/* Whether the answer that is awaited may be behind a large packet that is still coming down. */
+static bool is_downloading(const struct bridge *bridge, uint64_t timeout_ms)
+{
+    const struct channel *channel = &bridge->channel;
+    return (channel->input || channel->unwanted_bytes > 0) &&
+           channel_silence_ms(bridge->hub, channel) < timeout_ms / 2;
+}
+
 static bool is_overdue(struct bridge *bridge, uint64_t timeout_ms)
 {
     uint64_t now_ms = bridge->hub->loop.now_ms;
@@ -142,7 +150,7 @@ static void look(struct bridge *bridge)
     uint64_t silence_ms = channel_silence_ms(hub, &bridge->channel);
     uint64_t timeout_ms = bridge->config->ack_timeout_ms << bridge->patience;
     bool is_dead = silence_ms >= (bridge->keepalive_ms * 3 / 2) << bridge->patience;
-    if (is_dead || is_overdue(bridge, timeout_ms)) {
+    if (is_dead || (is_overdue(bridge, timeout_ms) && !is_downloading(bridge, timeout_ms))) {
         bool is_answering = !is_dead && silence_ms < timeout_ms / 2 + bridge->keepalive_ms / 4;
         /* Silence may only mean that a large message is still on its way up a slow link. */
         if (!is_answering && bridge->has_sent_large && bridge->patience < PATIENCE_MAX)
@@ -164,13 +172,16 @@ static void look(struct bridge *bridge)
 
 static void timer_expired(struct loop *loop, struct timer *timer)
 {
-    (void)loop;
     struct bridge *bridge = OWNER_OF(timer, struct bridge, timer);
+    uint64_t timeout_ms = bridge->config->connect_timeout_ms;
     if (bridge->stage == BRIDGE_WAITING) {
         bridge->stage = BRIDGE_DIALING;
         dialer_start(bridge->dialer, url_of(bridge), &bridge->channel.link);
     } else if (bridge->stage == BRIDGE_FLOWING) {
         look(bridge);
+    } else if (is_downloading(bridge, timeout_ms)) {
+        channel_send_ping(bridge->hub, &bridge->channel, PACKET_PINGREQ);
+        loop_after(loop, timer, timeout_ms);
     } else {
         lose(bridge, false, "no answer within connect_timeout");
     }
@@ -287,18 +298,18 @@ static void handle_broken(struct hub *hub, struct channel *channel, uint8_t reas
     lose(bridge_of(channel), is_theirs && !reason, why);
 }
 
-/* MQTT 3.1.1 cannot tell the upstream the limit. Hanging up would only bring the message again, as
- * the first thing on each connection, and so stop the uplink too. */
+/* Hanging up would only bring the message again, as the first thing on each connection, and so stop
+ * the uplink too. The reason stands until the next connection, which brings the message again. */
 static bool pass_over(struct hub *hub, struct channel *channel, size_t size)
 {
     struct bridge *bridge = bridge_of(channel);
     if (!bridge_is_connected(bridge))
         return false;
     hub->loop.counters[COUNTER_REFUSED_FULL]++;
-    log_warning(&hub->loop,
-                "bridge %s passes over a message of %zu bytes, and does not acknowledge it; raise "
-                "max_packet_size",
-                bridge->config->name, size);
+    bridge_announce(bridge, WEIR_LOG_WARNING,
+                    "it passed over a message of %zu bytes, which may hold up others upstream; "
+                    "raise max_packet_size",
+                    size);
     return true;
 }
 

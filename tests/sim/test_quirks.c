@@ -1,4 +1,6 @@
 /* A bridge lives with its upstream's limits, refusals and echoes. */
+#include <stdio.h>
+
 #include "scene.h"
 
 #define DEAD_LETTERS "$queue/dead-letters"
@@ -193,6 +195,69 @@ static void an_upstream_that_echoes_starts_no_storm(void)
     scene_close(&scene);
 }
 
+/* Its link carries about 10 KB a second, so that the command takes minutes. */
+static struct scene open_slow_downlink(const char *max_packet_size)
+{
+    char members[KIB];
+    snprintf(members, sizeof members,
+             "'memory': '8MB', 'max_packet_size': '%s', " BRIDGE(
+                 ", 'protocol': '3.1.1', 'subscribe': ['command']"),
+             max_packet_size);
+    struct scene scene = scene_open(members);
+    struct sim_faults *far = sim_faults(scene.cloud->peer.node);
+    far->buffer_bytes = scene.faults->buffer_bytes = KIB;
+    far->latency_ms = 100;
+    return scene;
+}
+
+static void post_large_command(struct scene *scene)
+{
+    static const char payload[1500 * KIB];
+    peer_post(&scene->cloud->peer, &(struct publish){.topic = SPAN("command"),
+                                                     .payload = {payload, sizeof payload},
+                                                     .qos = 1});
+}
+
+static void waits_for_a_suback_that_is_behind_a_large_message(void)
+{
+    static const char *const limits[] = {"2MB", "4KB"};
+    for (size_t i = 0; i < COUNT_OF(limits); i++) {
+        struct scene scene = open_slow_downlink(limits[i]);
+        post_large_command(&scene);
+        scene_publish(&scene, 1, 3, 1);
+        scene_expect(&scene, &scene.cloud->peer, 1, 3);
+        CU_ASSERT(scene.cloud->peer.inbox.items[0].at_ms > MINUTE_MS);
+        CU_ASSERT(scene.cloud->packets[PACKET_PINGREQ] > 2);
+        CHECK_NUMBER(scene.cloud->packets[PACKET_CONNECT], 1);
+        scene_close(&scene);
+    }
+}
+
+static void waits_for_an_acknowledgement_that_is_behind_a_large_message(void)
+{
+    struct scene scene = open_slow_downlink("4KB");
+    scene_publish(&scene, 1, 1, 1);
+    scene_expect(&scene, &scene.cloud->peer, 1, 1);
+    post_large_command(&scene);
+    scene_publish(&scene, 2, 3, 1);
+    scene_run(&scene, 10 * MINUTE_MS);
+    scene_expect(&scene, &scene.cloud->peer, 1, 3);
+    CHECK_NUMBER(scene.cloud->packets[PACKET_CONNECT], 1);
+    CHECK_CONTAINS(SCENE_REASON(&scene), "max_packet_size");
+    scene_close(&scene);
+}
+
+static void gives_up_a_link_that_dies_within_a_large_message(void)
+{
+    struct scene scene = open_slow_downlink("4KB");
+    post_large_command(&scene);
+    scene_run(&scene, 30 * SECOND_MS);
+    sim_black_hole(scene.cloud->peer.node, NULL, 10 * MINUTE_MS);
+    scene_run(&scene, 40 * SECOND_MS);
+    CHECK_CONTAINS(scene_log(&scene), "no answer within connect_timeout");
+    scene_close(&scene);
+}
+
 static void a_ring_of_three_gateways_passes_each_message_once(void)
 {
     static const char *const names[] = {"gateway", "second", "third", "gateway"};
@@ -228,4 +293,7 @@ SUITE(TEST(never_sends_a_message_past_the_configured_size),
       TEST(names_a_fatal_subscribe_and_keeps_backing_off), TEST(uses_qos_1_when_connack_says_so),
       TEST(names_the_setting_when_the_upstream_has_no_qos_2),
       TEST(an_upstream_that_echoes_starts_no_storm),
+      TEST(waits_for_a_suback_that_is_behind_a_large_message),
+      TEST(waits_for_an_acknowledgement_that_is_behind_a_large_message),
+      TEST(gives_up_a_link_that_dies_within_a_large_message),
       TEST(a_ring_of_three_gateways_passes_each_message_once))

@@ -59,7 +59,7 @@ class Topics(BridgeCase):
         large = "x" * (300 * KB)  # more than one read takes
         publish_all(upstream.connect(), "cmd", ["a", large, "b"])
         self.assert_payloads(near.messages(2), *"ab")
-        gateway.wait_for_log(r"passes over a message of 3072\d\d bytes.*max_packet_size")
+        gateway.wait_for_log(r"passed over a message of 3072\d\d bytes.*max_packet_size")
         sensor.publish("site/a", "still up", qos=1)
         self.assertEqual(far.message().payload, b"still up")
         self.assertNotRegex(gateway.log(), "is down: mqtt")
