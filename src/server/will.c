@@ -106,10 +106,12 @@ weir_status will_replay(struct server *server, const struct record *record)
     if (will)
         sorted_remove(&server->stored_wills, hub->loop.heap, id);
     will_free(hub, will);
+    if (reader.left == 0) /* the record cancels it */
+        return WEIR_OK;
     uint64_t terms = read_varint(&reader);
     struct reader trial = reader;
-    if (!message_decode(&trial, &(struct message){0})) /* as when the record cancels it */
-        return WEIR_OK;
+    if (!message_decode(&trial, &(struct message){0}))
+        return WEIR_DAMAGED;
 
     will = allocate(hub, id, terms, reader.left);
     if (!will || !sorted_insert(&server->stored_wills, hub->loop.heap, HEAP_SESSION, id, will)) {

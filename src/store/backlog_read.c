@@ -143,11 +143,17 @@ static weir_status scan(struct backlog *backlog, struct cursor *cursor, size_t *
         spend(steps, 1 + record.body.size / STEP_BYTES);
         struct message_record message = message_record_of(record.body);
         struct stored_target target;
-        if (record.type != RECORD_MESSAGE || !is_ahead(backlog, cursor, record.body, &target) ||
-            !message_record_decode(&message, stored)) {
+        if (record.type != RECORD_MESSAGE || !is_ahead(backlog, cursor, record.body, &target)) {
             if (!cursor->has_leapt)
                 leap(backlog, segment, cursor, steps);
             continue;
+        }
+        if (!message_record_decode(&message, stored)) {
+            status = segment_report_record(backlog->store, segment, &record);
+            if (status == WEIR_OK)
+                continue;
+            cursor->offset = record.offset;
+            return status;
         }
 
         cursor->has_leapt = false;

@@ -203,8 +203,8 @@ weir_status segment_read_at(struct store *, struct segment *, uint32_t offset, s
 weir_status segment_search(struct store *, struct segment *, uint32_t *offset, struct record *);
 /* The same, and reports and sets aside whatever it had to skip. */
 weir_status segment_read(struct store *, struct segment *, uint32_t *offset, struct record *);
-/* Logs a range as damaged, and sets it aside. */
-weir_status segment_report_damage(struct store *, struct segment *, uint32_t from, uint32_t to);
+/* Logs as damaged, and sets aside, an intact record that Weir could not have written. */
+weir_status segment_report_record(struct store *, struct segment *, const struct record *);
 /* Copies a range, or as much as fills a segment, to the file `path`; unless it is all zeros.
  * `*is_blank` says which. */
 weir_status segment_set_aside(struct store *, struct segment *, uint32_t from, uint32_t to,

@@ -176,9 +176,7 @@ static weir_status replay_index(struct store *store, struct segment *segment)
 static weir_status offer(struct store *store, struct segment *segment, const struct record *record)
 {
     weir_status status = store->options.replay(store->options.context, record);
-    return status == WEIR_DAMAGED ? segment_report_damage(store, segment, record->offset,
-                                                          record->offset + record_size(record))
-                                  : status;
+    return status == WEIR_DAMAGED ? segment_report_record(store, segment, record) : status;
 }
 
 static weir_status replay_records(struct store *store, struct segment *segment)

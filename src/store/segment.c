@@ -107,8 +107,8 @@ weir_status segment_set_aside(struct store *store, struct segment *segment, uint
     return status;
 }
 
-weir_status segment_report_damage(struct store *store, struct segment *segment, uint32_t from,
-                                  uint32_t to)
+static weir_status report_damage(struct store *store, struct segment *segment, uint32_t from,
+                                 uint32_t to)
 {
     char suffix[sizeof ".4294967295.damaged"];
     char path[PATH_BYTES];
@@ -128,6 +128,13 @@ weir_status segment_report_damage(struct store *store, struct segment *segment, 
     return WEIR_OK;
 }
 
+weir_status segment_report_record(struct store *store, struct segment *segment,
+                                  const struct record *record)
+{
+    uint32_t end = record->offset + record_size(record);
+    return end > segment->damage_end ? report_damage(store, segment, record->offset, end) : WEIR_OK;
+}
+
 weir_status segment_read(struct store *store, struct segment *segment, uint32_t *offset,
                          struct record *record)
 {
@@ -139,7 +146,7 @@ weir_status segment_read(struct store *store, struct segment *segment, uint32_t 
 
     uint32_t gap_end = status == WEIR_OK ? record->offset : segment->end;
     if (gap_end > from && gap_end > segment->damage_end) {
-        weir_status reported = segment_report_damage(store, segment, from, gap_end);
+        weir_status reported = report_damage(store, segment, from, gap_end);
         if (reported != WEIR_OK)
             return reported;
         if (status == WEIR_OK) /* the report has displaced the record's bytes */

@@ -1,6 +1,7 @@
 /* A record whose checksum is right, but which no run of Weir could have written, is damage. */
 #include "forge.h"
 #include "gateway.h"
+#include "scene.h"
 #include "store/backlog.h"
 #include "support/suite.h"
 #include "topic/syntax.h"
@@ -62,5 +63,29 @@ static void a_retained_topic_is_within_the_limit(void)
     CU_ASSERT(is_too_deep(TOPIC_LEVELS_MAX + 1));
 }
 
+static void a_will_is_a_message_or_nothing(void)
+{
+    CU_ASSERT(!is_damage(RECORD_WILL, SPAN("\2")));
+    CU_ASSERT(!is_damage(RECORD_WILL, SPAN("\2\0\1\0\0\1t\0\0\1c\0\0p")));
+    CU_ASSERT(is_damage(RECORD_WILL, SPAN("\2\0\3\0\0\1t\0\0\1c\0\0p")));
+}
+
+static void a_queued_message_that_does_not_decode_is_counted(void)
+{
+    struct scene scene = scene_open(QUEUE(""));
+    scene_publish(&scene, 1, 3, 1);
+    scene_stop(&scene);
+    /* The first message gets an endless number, just past its one target. */
+    char order[32] = {'o', RECORD_MESSAGE, 2, 13};
+    memset(order + 4, 0xFF, sizeof order - 4);
+    forge(scene.gateway->node, (span){order, sizeof order});
+    scene_start(&scene);
+    scene_expect(&scene, scene_consumer(&scene), 2, 3);
+    CHECK_CONTAINS(scene_log(&scene), "is damaged from byte");
+    CHECK_CONTAINS(scene_log(&scene), "lost 1 messages to damage");
+    scene_close(&scene);
+}
+
 SUITE(TEST(a_session_has_an_even_id), TEST(a_subscription_is_one_that_a_client_could_make),
-      TEST(a_declared_topic_is_a_name), TEST(a_retained_topic_is_within_the_limit))
+      TEST(a_declared_topic_is_a_name), TEST(a_retained_topic_is_within_the_limit),
+      TEST(a_will_is_a_message_or_nothing), TEST(a_queued_message_that_does_not_decode_is_counted))
