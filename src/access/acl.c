@@ -245,10 +245,10 @@ COLD static bool denies(struct acl *acl, const struct rule *rule, const struct i
 struct search {
     struct acl *acl;
     const struct identity *identity;
-    uint32_t user_hash;
     unsigned action;
     span subject;
     bool is_name; /* then the tree's word is enough for a rule with no placeholder */
+    uint32_t user_hash;
     const struct rule *allow;
     const struct rule *deny;
 };
@@ -286,16 +286,13 @@ static void weigh_place(void *context, void *place)
         weigh_place_for(search, place, search->identity->username, search->user_hash);
 }
 
-/* Fills in all of the search but `is_name`. */
-static void search_rules(struct search *search, struct acl *acl, const struct identity *identity,
-                         unsigned action, span subject)
+/* Give it a search that says what is asked, and has found nothing yet. */
+static void search_rules(struct search *search)
 {
-    search->acl = acl;
-    search->identity = identity;
+    struct acl *acl = search->acl;
+    const struct identity *identity = search->identity;
+    span subject = search->subject;
     search->user_hash = hash_user(acl, identity->username);
-    search->action = action;
-    search->subject = subject;
-    search->allow = search->deny = NULL;
     tree_match(acl->patterns, subject, weigh_place, search);
     /* The tree keeps '$' topics from a leading placeholder, which a '$' name may yet fill. */
     if (level_is_reserved(subject) &&
@@ -322,9 +319,8 @@ struct acl_verdict acl_check(struct acl *acl, const struct identity *identity,
 {
     if (!acl->config->has_acl)
         return (struct acl_verdict){true, ACL_NO_RULE};
-    struct search search;
-    search.is_name = true;
-    search_rules(&search, acl, identity, action, name);
+    struct search search = {acl, identity, action, name, .is_name = true};
+    search_rules(&search);
     return verdict_of(acl, search.allow, search.deny);
 }
 
@@ -333,20 +329,20 @@ unsigned acl_denied_actions(const struct acl *acl)
     return acl->denied_actions;
 }
 
-static const struct rule *find_denial(struct acl *acl, const struct identity *identity, span filter)
+/* The deny rule, if any, that takes back all that `allowed` gives of the filter sought. */
+static const struct rule *find_denial_of_share(const struct search *whole, span allowed)
 {
-    struct search search = {0};
-    search_rules(&search, acl, identity, ACCESS_SUBSCRIBE, filter);
-    return search.deny;
-}
-
-/* The deny rule, if any, that takes back all that `allowed` gives of the filter. */
-static const struct rule *find_denial_of_share(struct acl *acl, const struct identity *identity,
-                                               span allowed, span filter)
-{
-    const struct rule *deny = find_denial(acl, identity, allowed);
-    char *room = deny ? NULL : arena_alloc(&acl->scratch, allowed.size + filter.size + 1);
-    return room ? find_denial(acl, identity, filter_narrow(filter, allowed, room)) : deny;
+    struct search share = *whole;
+    share.subject = allowed;
+    share.deny = NULL;
+    search_rules(&share);
+    size_t size = allowed.size + whole->subject.size + 1;
+    char *room = share.deny ? NULL : arena_alloc(&share.acl->scratch, size);
+    if (room) {
+        share.subject = filter_narrow(whole->subject, allowed, room);
+        search_rules(&share);
+    }
+    return share.deny;
 }
 
 /* Goes through one user's allow rules for one that gives a part of the filter that is not denied.
@@ -363,7 +359,7 @@ COLD static void find_grant(struct search *search, span user)
         span allowed = allowed_filter(acl, rule, search->identity);
         if (!allowed.data || !filter_overlaps(allowed, search->subject))
             continue;
-        search->deny = find_denial_of_share(acl, search->identity, allowed, search->subject);
+        search->deny = find_denial_of_share(search, allowed);
         if (!search->deny)
             search->allow = rule;
     }
@@ -374,8 +370,8 @@ COLD struct acl_verdict acl_check_filter(struct acl *acl, const struct identity 
 {
     if (!acl->config->has_acl || filter_wildcard_count(filter) == 0)
         return acl_check(acl, identity, ACCESS_SUBSCRIBE, filter);
-    struct search search = {0};
-    search_rules(&search, acl, identity, ACCESS_SUBSCRIBE, filter);
+    struct search search = {acl, identity, ACCESS_SUBSCRIBE, filter, .is_name = false};
+    search_rules(&search);
     if (!search.deny) {
         if (identity->username.size)
             find_grant(&search, identity->username);

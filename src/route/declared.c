@@ -1,8 +1,7 @@
 #include "route/declared.h"
 
-#include "base/utf8.h"
-
 #include "base/fault.h"
+#include "base/utf8.h"
 
 struct topic {
     struct entry entry;

@@ -178,11 +178,13 @@ static void note_subscribers(void *context, void *value)
 {
     struct plan *plan = context;
     for (struct interest *at = value; at; at = interest_next(value, at)) {
-        const struct subscription *subscription = OWNER_OF(at, struct subscription, interest);
+        const struct subscription *chosen = NULL;
         if (at->is_group)
-            subscription = choose_member(plan, OWNER_OF(at, struct group, interest));
-        if (at->is_group ? subscription != NULL : wants(plan, subscription))
-            add_recipient(plan, subscription);
+            chosen = choose_member(plan, OWNER_OF(at, struct group, interest));
+        else if (wants(plan, OWNER_OF(at, struct subscription, interest)))
+            chosen = OWNER_OF(at, struct subscription, interest);
+        if (chosen)
+            add_recipient(plan, chosen);
     }
 }
 

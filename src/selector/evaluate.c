@@ -69,12 +69,12 @@ static inline uint8_t test_range(struct value *x, const struct value *low, const
     struct value number = value_to_number(x);
     if (number.type != VALUE_NULL)
         *x = number;
+    static const uint8_t relations[2][2] = {{ORDER_GREATER | ORDER_EQUAL, ORDER_LESS | ORDER_EQUAL},
+                                            {ORDER_LESS, ORDER_GREATER}};
+    const struct value *bounds[] = {low, high};
     uint8_t result = !is_outside;
-    unsigned relation = is_outside ? ORDER_LESS : ORDER_GREATER | ORDER_EQUAL;
-    for (const struct value *bound = low; bound; bound = bound == high ? NULL : high) {
-        result = join(result, compare(x, relation, bound), is_outside);
-        relation ^= ORDER_LESS | ORDER_GREATER;
-    }
+    for (size_t i = 0; i < COUNT_OF(bounds); i++)
+        result = join(result, compare(x, relations[is_outside][i], bounds[i]), is_outside);
     return result;
 }
 
