@@ -98,7 +98,10 @@ def mosquitto(setup: Setup) -> list[str]:
                   f"listener {setup.second_port} {HOST}"]
     if setup.workload.mosquitto_acl:
         lines.append(f"acl_file {setup.write('acl', setup.workload.mosquitto_acl)}")
-    if setup.is_durable:
+    if setup.workload.has_sqlite:  # from version 2.1
+        lines += [f"persistence_location {setup.folder}/", "plugin mosquitto_persist_sqlite.so",
+                  "plugin_opt_sync full", "plugin_opt_flush_period 0"]
+    elif setup.is_durable:
         lines += ["persistence true", f"persistence_location {setup.folder}/"]
     if setup.upstream_port:
         lines += [
@@ -136,11 +139,23 @@ def flashmq(setup: Setup) -> list[str]:
     return setup.save(lines)
 
 
+def nanomq(setup: Setup) -> list[str]:
+    lines = [
+        "system { num_taskq_thread = 1, max_taskq_thread = 1, enable_ipc_internal = false",
+        "parallel = 1 }",  # with more, it reorders a publisher's messages
+        "mqtt { max_mqueue_len = 65535 }",
+        f'listeners.tcp {{ bind = "{HOST}:{setup.port}" }}',
+        "log { to = [console], level = error }",
+    ]
+    return ["start", "--conf", setup.save(lines)[-1]]
+
+
 def floor(setup: Setup) -> list[str]:
     return [str(setup.port)]
 
 
-ARGUMENTS = {"weir": weir, "mosquitto": mosquitto, "flashmq": flashmq, "floor": floor}
+ARGUMENTS = {"weir": weir, "mosquitto": mosquitto, "flashmq": flashmq, "nanomq": nanomq,
+             "floor": floor}
 
 
 def pinned(core: int) -> list[str]:

@@ -18,7 +18,8 @@ FIGURES = {
 CPU, RATE, MEDIAN, TAIL, MEMORY, DISK, CPU_EACH, DELIVERED, SIZE = FIGURES
 
 BROKERS = ("weir", "mosquitto", "flashmq")
-WITH_FLOOR = BROKERS + ("floor",)  # the floor neither matches nor keeps
+WITH_NANOMQ = BROKERS + ("nanomq",)  # which is set up for plain traffic only
+WITH_FLOOR = WITH_NANOMQ + ("floor",)  # the floor neither matches nor keeps
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,7 @@ class Workload:
     mosquitto_acl: str = ""
     weir_options: str = ""  # more of weir-load's, for Weir alone
     has_default_limits: bool = False
+    has_sqlite: bool = False  # Mosquitto stores through that plugin, found on the library path
     has_slow_disk: bool = False
     round_trip_s: float = 0  # of the bridge's link
 
@@ -66,10 +68,11 @@ WORKLOADS = {
     "qos2": Workload("100 to 1, QoS 2, W 16", fan_in(2, 16), kinds=WITH_FLOOR),
     "fan-out": Workload(
         "1 to 100, QoS 0, W 256", "--subscribers 100 --window 256", kinds=WITH_FLOOR),
-    "pairs": Workload("50 pairs, QoS 1, W 64", "--pairs 50 --qos 1 --window 64"),
+    "pairs": Workload("50 pairs, QoS 1, W 64", "--pairs 50 --qos 1 --window 64",
+                      kinds=WITH_NANOMQ),
     "wildcards": Workload(
         "100 to 1 beside 21,000 other wildcard subscriptions",
-        f"{fan_in(0, 64)} --wildcards 21000"),
+        f"{fan_in(0, 64)} --wildcards 21000", kinds=WITH_NANOMQ),
     "large": Workload(
         "10 to 1, 16 KB, W 8", "--publishers 10 --payload 16384 --window 8", kinds=WITH_FLOOR),
     "sensors": Workload(
@@ -82,10 +85,13 @@ WORKLOADS = {
     "round-trip": Workload(
         "1 to 1, QoS 1, W 1", "--qos 1 --window 1", (MEDIAN, TAIL, CPU), WITH_FLOOR),
     "stripped": Workload(
-        "Stripped program, without shared libraries", figures=(SIZE,), driver="strip"),
-    "started": Workload("Started", idle(0), (MEMORY,)),
-    "idle-1k": Workload("1,000 idle clients, a subscription each", idle(1000), (MEMORY,)),
-    "idle-10k": Workload("10,000 idle clients, a subscription each", idle(10_000), (MEMORY,)),
+        "Stripped program, without shared libraries", figures=(SIZE,), kinds=WITH_NANOMQ,
+        driver="strip"),
+    "started": Workload("Started", idle(0), (MEMORY,), WITH_NANOMQ),
+    "idle-1k": Workload(
+        "1,000 idle clients, a subscription each", idle(1000), (MEMORY,), WITH_NANOMQ),
+    "idle-10k": Workload(
+        "10,000 idle clients, a subscription each", idle(10_000), (MEMORY,), WITH_NANOMQ),
     # FlashMQ keeps at most 65,535 messages for a session.
     "queued-100k": Workload(
         "100,000 messages of 256 bytes queued", queued(100_000), (MEMORY, DISK),
@@ -101,6 +107,9 @@ WORKLOADS = {
     # The peers run with persistence on, but only Weir syncs before it acknowledges.
     "durable": Workload(
         "Durable QoS 1, 100 to 1, W 16", f"{fan_in(1, 16)} --durable", (RATE, CPU, DISK)),
+    "durable-sqlite": Workload(
+        "The same, with Mosquitto syncing through SQLite", f"{fan_in(1, 16)} --durable",
+        (RATE, CPU, DISK), ("weir", "mosquitto"), has_sqlite=True),
     "durable-lone": Workload(
         "A lone durable message", "--qos 1 --window 1 --durable --publish-only --messages 500",
         (DISK,), ("weir",)),
