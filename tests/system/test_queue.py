@@ -309,9 +309,10 @@ class Scale(harness.TestCase):
             load(weir, "--subscribers", 0, "--publish-only", "--qos", 1, "--window", 2000,
                  "--messages", count, "--property", "kind=kept")
 
-        def pass_through():
+        def pass_through():  # nothing arrives until the consumer has stepped over all that is kept
             load(weir, "--filter", "$select/(kind = 'new')/$queue/q", "--shared", "--qos", 1,
-                 "--window", 2000, "--messages", kept // 5, "--property", "kind=new")
+                 "--window", 2000, "--messages", kept // 5, "--property", "kind=new",
+                 "--patience", 60)
 
         weir.connect().publish("site/first", qos=1, properties={"user": {"kind": "rare"}})
         pass_through()
