@@ -218,6 +218,13 @@ static span allowed_filter(struct acl *acl, const struct rule *rule,
     return filling.filter;
 }
 
+static bool allows(struct acl *acl, const struct rule *rule, const struct identity *identity,
+                   span name)
+{
+    span filter = allowed_filter(acl, rule, identity);
+    return filter.data && filter_matches(filter, name, NULL);
+}
+
 /* A name with separators is denied as any syntax would read it, and one with a wildcard is denied
  * whatever stands in its place. */
 COLD static bool denies(struct acl *acl, const struct rule *rule, const struct identity *identity,
@@ -260,12 +267,9 @@ static void weigh(struct search *search, const struct rule *rule)
         (is_certain || denies(search->acl, rule, search->identity, search->subject)))
         search->deny = rule;
     if (search->is_name && (rule->given->allow & search->action) &&
-        (!search->allow || rule < search->allow)) {
-        span filter =
-            is_certain ? rule->pattern : allowed_filter(search->acl, rule, search->identity);
-        if (is_certain || (filter.data && filter_matches(filter, search->subject, NULL)))
-            search->allow = rule;
-    }
+        (!search->allow || rule < search->allow) &&
+        (is_certain || allows(search->acl, rule, search->identity, search->subject)))
+        search->allow = rule;
 }
 
 static void weigh_place_for(struct search *search, const void *place, span user, uint32_t hash)
